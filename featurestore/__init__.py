@@ -1,0 +1,3 @@
+from .errors import HmfsError, unknown
+
+__all__ = ["HmfsError", "unknown"]
