@@ -1,0 +1,180 @@
+"""A run: a fitted head, with all that it needs to score memes and to account for itself."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from ..featurestore import Feature, HmfsError, Store, StoreLike
+from ..featurestore.columns import IMAGE_HASH, TEXT_HASH
+from .ensemble import Ensemble
+
+if TYPE_CHECKING:
+    from ..queries import Database
+
+FORMAT = 1
+TRAINING, HELD_OUT = "training.parquet", "held_out.parquet"
+
+
+@dataclass(frozen=True)
+class Changes:
+    """How the store differs from the one that a run was fitted on."""
+
+    deleted: int = 0
+    relabelled: int = 0
+    edited: int = 0
+    """Training memes with another image or caption."""
+    features: tuple[str, ...] = ()
+    """Features whose current version is not the one that the run reads."""
+
+    def __bool__(self) -> bool:
+        return self != Changes()
+
+    def __str__(self) -> str:
+        counts = {"deleted": self.deleted, "relabelled": self.relabelled, "edited": self.edited}
+        parts = [f"{n:,} of its training memes {what}" for what, n in counts.items() if n]
+        return ", ".join(parts + [f"{name!r} replaced or deleted" for name in self.features])
+
+
+@dataclass(frozen=True)
+class Run:
+    """What `run.json` records. Every `*.parquet` file beside it is about single memes."""
+
+    name: str
+    head: str
+    target: str
+    created: str
+    features: list[Feature]
+    widths: list[int]
+    classes: list[Any]
+    """The target's values, by column of `probabilities`. Binary: [negative, positive]."""
+    class_names: list[str]
+    threshold: float | None
+    """A binary run calls a meme positive from this probability on."""
+    rules: bool
+    """Whether the pair and triple rules adjust its scores. Every report must say so."""
+    seed: int
+    where: str | None
+    settings: dict[str, Any]
+    rows: int
+    folder: Path = field(compare=False)
+    summary: dict[str, Any] = field(default_factory=dict)
+    """What `fit` measured: `members`, `metrics`, `scored_on`."""
+
+    @classmethod
+    def open(cls, store: StoreLike, name: str) -> Run:
+        """The run of that name in a store."""
+        return cls.load(Store(store).runs.folder(name))
+
+    @classmethod
+    def load(cls, folder: str | Path) -> Run:
+        """The run in a folder: a store's, or a copy of one. Its model is read at first use."""
+        folder = Path(folder)
+        try:
+            record = json.loads((folder / "run.json").read_bytes())
+            if record.pop("format") > FORMAT:
+                raise HmfsError(f"a newer hmfs saved the run in {folder}. Upgrade hmfs.")
+            record["features"] = [Feature.from_json(feature) for feature in record["features"]]
+            return cls(**record, folder=folder)
+        except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
+            raise HmfsError(f"{folder} holds no readable run ({error}). Run: hmfs fit") from None
+
+    def save(self) -> None:
+        record = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        del record["folder"]
+        record["features"] = [feature.to_json() for feature in self.features]
+        (self.folder / "run.json").write_text(json.dumps({"format": FORMAT, **record}, indent=2))
+
+    @property
+    def binary(self) -> bool:
+        return len(self.classes) == 2
+
+    @cached_property
+    def model(self) -> Ensemble:
+        return Ensemble.load(self.folder)
+
+    def model_files(self) -> list[Path]:
+        """The files that scoring needs: a folder with copies of them loads as a run."""
+        return [self.folder / "run.json", *sorted(self.folder.glob("model*"))]
+
+    def probabilities(self, x: np.ndarray) -> np.ndarray:
+        """Calibrated probabilities, (memes, classes), for the features side by side.
+
+        A row of `x` with a NaN, as for an absent feature, gives a row of NaN.
+        """
+        whole = np.isfinite(x).all(axis=1)
+        result = np.full((len(x), len(self.classes)), np.nan)
+        if whole.any():
+            result[whole] = self.model.probabilities(x if whole.all() else x[whole])
+        return result
+
+    def scores(self, probabilities: np.ndarray) -> np.ndarray:
+        """The probability of the positive class or, among several, of the likeliest one."""
+        return probabilities[:, 1] if self.binary else probabilities.max(axis=1)
+
+    def decide(self, probabilities: np.ndarray) -> np.ndarray:
+        """Each meme's class, as an index into `classes`."""
+        if self.threshold is None:
+            return probabilities.argmax(axis=1)
+        return (probabilities[:, 1] >= self.threshold).astype(np.int64)
+
+    def class_indices(self, values: Sequence[Any]) -> np.ndarray:
+        """Values of the target as indices into `classes`: -1 for NULL or a class not in train."""
+        index = {value: i for i, value in enumerate(self.classes)}
+        return np.array([index.get(value, -1) for value in values], np.int64)
+
+    def with_rules(
+        self, store: StoreLike, ids: Sequence[str], probabilities: np.ndarray
+    ) -> np.ndarray:
+        """The probabilities of stored memes after the pair and triple rules, if the run has them.
+
+        The rules compare the memes with each other, so pass a whole split.
+        """
+        if not self.rules:
+            return probabilities
+        from ..queries.groups import read_identities
+        from .rules import apply_rules
+
+        return apply_rules(probabilities, read_identities(store, ids))
+
+    def training(self) -> pa.Table:
+        """The training memes: `id`, `label` as it was then, their input hashes and `fold`.
+
+        `probabilities` holds their calibrated out-of-fold scores.
+        """
+        return pq.read_table(self.folder / TRAINING)
+
+    def out_of_fold(self) -> tuple[np.ndarray, np.ndarray]:
+        """The training memes' class indices and out-of-fold probabilities."""
+        rows = self.training()
+        flat = rows["probabilities"].combine_chunks().flatten().to_numpy()
+        return self.class_indices(rows["label"].to_pylist()), flat.reshape(-1, len(self.classes))
+
+    def held_out(self) -> list[str]:
+        """The ids that `fit` set aside because the store had no splits. They stand in for dev."""
+        path = self.folder / HELD_OUT
+        return pq.read_table(path)["id"].to_pylist() if path.exists() else []
+
+    def changes(self, db: Database) -> Changes:
+        """What has changed since the fit. False when nothing has."""
+        columns = ["id", IMAGE_HASH, TEXT_HASH]
+        has_target = self.target in db.snapshot.columns
+        table = db.select([*columns, *[self.target] * has_target])
+        now = {row["id"]: row for row in table.to_pylist()}
+        then = self.training().select([*columns, "label"]).to_pylist()
+        pairs = [(old, now[old["id"]]) for old in then if old["id"] in now]
+        current = {feature.column for feature in db.snapshot.features.values()}
+        return Changes(
+            deleted=self.rows - len(pairs),
+            relabelled=sum(old["label"] != new.get(self.target) for old, new in pairs),
+            edited=sum(any(old[key] != new[key] for key in columns) for old, new in pairs),
+            features=tuple(f.name for f in self.features if f.column not in current),
+        )
