@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.stats import binomtest
 from sklearn import metrics as sk
 
-from hmfs.heads.evaluation.metrics import LOWER_IS_BETTER, estimate, measure
+from hmfs.heads.evaluation.metrics import LOWER_IS_BETTER, auroc, estimate, measure
 
 quick = settings(derandomize=True, max_examples=40, deadline=None)
 
@@ -44,6 +44,7 @@ def test_values_are_scikit_learns(sample):
         pairs = [(truth == c, probabilities[:, c]) for c in ([1] if count == 2 else set(truth))]
         expected["auroc"] = np.mean([sk.roc_auc_score(*pair) for pair in pairs])
         expected["average_precision"] = np.mean([sk.average_precision_score(*p) for p in pairs])
+        assert auroc(truth, probabilities) == pytest.approx(expected["auroc"])
     found = measure(*sample)
     assert {name: found[name].value or 0 for name in expected} == pytest.approx(expected)
 
@@ -108,6 +109,6 @@ def test_what_cannot_be_measured_is_none():
 
 
 def test_a_small_perfect_sample_is_not_certain():
-    auroc = measure(*binary([0] * 5 + [1] * 5, np.linspace(0, 1, 10)))["auroc"]
-    assert auroc.value == 1
-    assert 0.55 < auroc.low < 0.75
+    perfect = measure(*binary([0] * 5 + [1] * 5, np.linspace(0, 1, 10)))["auroc"]
+    assert perfect.value == 1
+    assert 0.55 < perfect.low < 0.75

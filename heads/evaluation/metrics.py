@@ -82,6 +82,21 @@ def estimate(
     }
 
 
+def auroc(truth: np.ndarray, scores: np.ndarray) -> float:
+    """AUROC alone, from probabilities or from the positive class's scores. NaN for one class."""
+    columns = np.c_[-scores, scores] if scores.ndim == 1 else scores
+    each = [
+        _auroc(truth == index, _ranks(columns[:, index]), np.zeros(len(truth), int))
+        for index in _averaged_classes(truth, truth, columns.shape[1])
+    ]
+    mean = average([one for one in each if one])
+    return mean.value if mean else np.nan
+
+
+def _ranks(scores: np.ndarray) -> np.ndarray:
+    return np.unique(scores, return_inverse=True)[1]
+
+
 def _averaged_classes(truth: np.ndarray, predicted: np.ndarray, classes: int) -> list[int]:
     return [1] if classes == 2 else np.union1d(truth, predicted).tolist()
 
@@ -90,7 +105,7 @@ def _of_class(
     actual: np.ndarray, scores: np.ndarray, flagged: np.ndarray, groups: np.ndarray
 ) -> Estimates:
     hits = actual & flagged
-    ranks = np.unique(scores, return_inverse=True)[1]
+    ranks = _ranks(scores)
     return {
         "auroc": _auroc(actual, ranks, groups),
         "average_precision": _average_precision(actual, ranks, groups),
