@@ -1,0 +1,5 @@
+"""The `hmfs` command: parse, call one function, print."""
+
+from .app import main
+
+__all__ = ["main"]

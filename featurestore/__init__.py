@@ -1,3 +1,24 @@
-from .errors import HmfsError, unknown
+"""Every stored byte: memes, features, journals, failures and runs."""
 
-__all__ = ["HmfsError", "unknown"]
+from .erase import CompactResult, compact
+from .errors import HmfsError, unknown
+from .features import Feature
+from .progress import Progress, no_progress
+from .snapshot import Snapshot
+from .status import Status, status
+from .store import Store, StoreLike
+
+__all__ = [
+    "CompactResult",
+    "Feature",
+    "HmfsError",
+    "Progress",
+    "Snapshot",
+    "Status",
+    "Store",
+    "StoreLike",
+    "compact",
+    "no_progress",
+    "status",
+    "unknown",
+]

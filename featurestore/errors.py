@@ -1,5 +1,6 @@
 """The error that means "bad input", as opposed to a bug."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -16,3 +17,19 @@ def unknown(kind: str, name: str, known: Iterable[str], otherwise: str = "") -> 
     else:
         step = otherwise or f"Choose from: {', '.join(known)}."
     return HmfsError(f"no {kind} named {name!r}. {step}")
+
+
+def message_for(error: Exception) -> str | None:
+    """What to tell the user about an error, or None if it is a bug."""
+    if isinstance(error, HmfsError):
+        return str(error)
+    # Lance, Arrow and SQLite each wrap the system's error in a type of their own.
+    if re.search("No space left|quota exceeded|File too large|disk is full", str(error)):
+        return (
+            "the disk is full. The store is whole. "
+            "Free some space, then run the same command again."
+        )
+    if isinstance(error, OSError):
+        reason = error.strerror or str(error).split(", location:")[0]
+        return f"{error.filename}: {reason}" if error.filename else reason
+    return None

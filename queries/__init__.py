@@ -1,0 +1,10 @@
+"""Questions put to a store: SQL, training matrices, neighbours and groups of reposts."""
+
+from .database import Database
+from .deleting import Deletion, delete
+from .matrix import Matrix, read_matrix
+from .neighbours import top_k
+from .similar import similar
+from .sql import sql
+
+__all__ = ["Database", "Deletion", "Matrix", "delete", "read_matrix", "similar", "sql", "top_k"]

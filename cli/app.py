@@ -1,0 +1,59 @@
+"""The commands, and how each kind of ending reaches the user."""
+
+import logging
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+import typer
+
+from .output import warn
+
+COMMANDS = {
+    "demo": ["demo"],
+    "ingest": ["ingest"],
+    "embed": ["embed", "encoders"],
+    "fit": ["fit", "runs"],
+    "evaluate": ["evaluate"],
+    "predict": ["predict", "export"],
+    "query": ["sql", "similar"],
+    "store": ["status", "delete", "compact"],
+}
+
+app = typer.Typer(
+    help="Embed memes once; then train, compare, query and score in seconds.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+app.callback()(lambda: None)
+for module, names in COMMANDS.items():
+    try:  # TEMPORARY
+        for name in names:
+            app.command()(getattr(import_module(f".{module}", __package__), name))
+    except (ImportError, AttributeError):
+        pass
+
+
+class _Notices(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "warning: " if record.levelno >= logging.WARNING else ""
+        warn(prefix + record.getMessage())
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Runs one command and exits. Only a bug ends in a traceback."""
+    log = logging.getLogger("hmfs")
+    log.setLevel(logging.INFO)
+    log.addHandler(notices := _Notices())
+    try:
+        app(args=arguments, prog_name="hmfs")
+    except Exception as error:
+        from ..featurestore.errors import message_for
+
+        if (message := message_for(error)) is None:
+            raise
+        warn(f"error: {message}")
+        sys.exit(1)
+    finally:
+        log.removeHandler(notices)

@@ -1,0 +1,135 @@
+"""Results go to stdout; progress, warnings and errors to stderr. Users' text stays text."""
+
+import dataclasses
+import json
+import math
+import re
+import sys
+import time
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+# Control characters could drive the terminal, and the bidi ones reorder the cells around them.
+_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+_LOG_EVERY_SECONDS = 10
+
+
+def printable(text: str) -> str:
+    """The text, with whatever a terminal would obey spelt out."""
+    return _UNPRINTABLE.sub(lambda match: ascii(match[0])[1:-1], text)
+
+
+def say(text: str = "") -> None:
+    print(printable(text))
+
+
+def warn(text: str) -> None:
+    print(printable(text), file=sys.stderr)
+
+
+def print_json(result: Any) -> None:
+    print(json.dumps(_plain(result), default=str))
+
+
+def _plain(value: Any) -> Any:
+    """The value in JSON's types. JSON has no NaN, so that becomes null."""
+    if isinstance(value, float):
+        return value if math.isfinite(value) else None
+    if isinstance(value, str | int | None):
+        return value
+    if dataclasses.is_dataclass(value):
+        return {f.name: _plain(getattr(value, f.name)) for f in dataclasses.fields(value)}
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | set):
+        return [_plain(item) for item in value]
+    for method in ("to_pylist", "tolist"):  # Arrow and NumPy, without importing either.
+        if hasattr(value, method):
+            return _plain(getattr(value, method)())
+    return value
+
+
+def print_table(
+    headers: Sequence[str], rows: Iterable[Sequence[Any]], title: str | None = None
+) -> None:
+    """A table that fits the terminal, or has one whole line a row when it is piped."""
+    from rich import box
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    rows = list(rows)
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for index, header in enumerate(headers):
+        numeric = bool(rows) and all(isinstance(row[index], int | float | None) for row in rows)
+        table.add_column(
+            Text(printable(header)), justify="right" if numeric else "left", overflow="fold"
+        )
+    for row in rows:
+        table.add_row(*(Text(printable(_cell(value))) for value in row))
+    if title:
+        say(title)
+    Console(width=None if sys.stdout.isatty() else 10_000).print(table)
+
+
+def _cell(value: Any) -> str:
+    if value is None:
+        return ""
+    if isinstance(value, float):
+        return f"{value:.4f}" if value == 0 or 1e-3 <= abs(value) < 1e12 else f"{value:.3g}"
+    if isinstance(value, list) and len(value) > 8 and isinstance(value[0], float):
+        return f"[{', '.join(map(_cell, value[:3]))}, ... {len(value):,} values]"
+    return " ".join(str(value).splitlines())
+
+
+def megabytes(size: int) -> str:
+    return f"{size / 1e6:,.1f} MB"
+
+
+@contextmanager
+def progress_bars() -> Iterator[Callable[[str, int, int], None]]:
+    """Shows `progress(what, done, total)` as bars with rate and time left; in a log, as lines."""
+    if not sys.stderr.isatty():
+        yield _progress_lines()
+        return
+
+    from rich import progress as parts
+    from rich.console import Console
+
+    bars = parts.Progress(
+        parts.TextColumn("{task.description}", markup=False),
+        parts.BarColumn(),
+        parts.MofNCompleteColumn(),
+        parts.TextColumn("{task.fields[rate]}"),
+        parts.TimeRemainingColumn(elapsed_when_finished=True),
+        console=Console(stderr=True),
+        redirect_stdout=False,
+    )
+    tasks: dict[str, parts.Task] = {}
+
+    def progress(what: str, done: int, total: int) -> None:
+        if what not in tasks:
+            bars.add_task(printable(what), total=total, completed=done, rate="")
+            tasks[what] = bars.tasks[-1]
+        task = tasks[what]
+        rate = f"{task.speed:,.1f}/s" if task.speed else ""
+        bars.update(task.id, completed=done, total=total, rate=rate)
+
+    with bars:
+        yield progress
+
+
+def _progress_lines() -> Callable[[str, int, int], None]:
+    began: dict[str, tuple[float, int]] = {}
+    shown = time.monotonic()
+
+    def progress(what: str, done: int, total: int) -> None:
+        nonlocal shown
+        now = time.monotonic()
+        start, first = began.setdefault(what, (now, done))
+        if now - shown >= _LOG_EVERY_SECONDS and done > first and now > start:
+            shown, rate = now, (done - first) / (now - start)
+            warn(f"{what}: {done:,}/{total:,}, {rate:,.1f}/s, {(total - done) / rate:,.0f} s left")
+
+    return progress

@@ -1,0 +1,76 @@
+"""Values that are computed but not yet in the table, in write-once files, by key.
+
+A journal is what a killed job resumes from. It also keeps the values that an edit displaced, so
+undoing the edit computes nothing.
+"""
+
+import uuid
+from contextlib import suppress
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from .features import Feature
+from .files import replacing
+from .store import Store
+
+
+def entries(keys: object, values: pa.Array | pa.ChunkedArray, errors: object = None) -> pa.Table:
+    """Journal rows. Each has a value, or the error that stopped it from having one."""
+    errors = pa.nulls(len(values)) if errors is None else errors
+    schema = pa.schema({"key": pa.string(), "value": values.type, "error": pa.string()})
+    return pa.table([keys, values, errors], schema=schema)
+
+
+def _succeeded(rows: pa.Table) -> pa.Table:
+    return rows.filter(pc.is_null(rows["error"])) if rows["value"].null_count else rows
+
+
+class Journal:
+    def __init__(self, store: Store, feature: Feature) -> None:
+        self._folder = store.journals / feature.column
+        self._files: dict[Path, pa.Table] = {}
+
+    def __len__(self) -> int:
+        return sum(map(len, self._files.values()))
+
+    def load(self) -> "Journal":
+        """Takes in earlier jobs' values. Their errors may have passed, so those are tried again."""
+        for path in sorted(self._folder.glob("*.arrow")):
+            with suppress(FileNotFoundError), pa.OSFile(str(path)) as file:
+                self._files[path] = _succeeded(pa.ipc.open_file(file).read_all())
+        return self
+
+    def append(self, rows: pa.Table) -> None:
+        self._folder.mkdir(parents=True, exist_ok=True)
+        path = self._folder / f"{uuid.uuid4().hex}.arrow"
+        with replacing(path) as unfinished, pa.ipc.new_file(unfinished, rows.schema) as file:
+            file.write_table(rows)
+        self._files[path] = rows
+
+    def keys(self) -> pa.ChunkedArray:
+        chunks = [chunk for rows in self._files.values() for chunk in rows["key"].chunks]
+        return pa.chunked_array(chunks, pa.string())
+
+    def read(self, kind: pa.DataType) -> pa.Table:
+        return pa.concat_tables([entries([], pa.nulls(0, kind)), *self._files.values()])
+
+    def drop_spent(self, stored_keys: pa.ChunkedArray) -> None:
+        """Removes the files that hold no value which the table lacks."""
+        stored = set(stored_keys.filter(pc.is_in(stored_keys, self.keys())).to_pylist())
+        for path, rows in list(self._files.items()):
+            if stored.issuperset(_succeeded(rows)["key"].to_pylist()):
+                path.unlink(missing_ok=True)
+                del self._files[path]
+
+    def keep_only(self, keys: pa.ChunkedArray) -> None:
+        """Erases every other key's value."""
+        old = list(self._folder.glob("*"))  # With whatever a killed job left half written.
+        kept = keys.filter(pc.is_in(keys, self.keys()))
+        for rows in list(self._files.values()):
+            if len(wanted := rows.filter(pc.is_in(rows["key"], kept))):
+                self.append(wanted)
+        for path in old:
+            self._files.pop(path, None)
+            path.unlink()

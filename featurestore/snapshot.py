@@ -1,0 +1,98 @@
+"""The table as one commit left it. It never changes, whatever other processes do."""
+
+import json
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any
+
+import lance
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from .arrays import mask
+from .columns import INTERNAL, escape, unescape
+from .errors import unknown
+from .features import DONE, KEY_COLUMNS, Feature
+
+META = b"hmfs:meta"
+CURRENT = b"hmfs:current"
+
+
+class Snapshot:
+    def __init__(self, dataset: lance.LanceDataset) -> None:
+        self.dataset = dataset
+        self.schema: pa.Schema = dataset.schema
+        saved = self.schema.metadata or {}
+        self.meta: dict[str, Any] = json.loads(saved.get(META, "{}"))
+        """What belongs to the table as a whole, such as the names of its classes."""
+        self.versions = {f.column: f for f in map(Feature.from_field, self.schema) if f}
+        """Every version of every feature, by column."""
+        current = json.loads(saved.get(CURRENT, "{}"))
+        self.current = {name: self.versions[column] for name, column in current.items()}
+        self.features = {name: f for name, f in self.current.items() if not f.hidden}
+        """The current version of each feature that users see, by name."""
+        self.plain_columns = [unescape(name) for name in self.schema.names if "@" not in name]
+        """All that is not a feature."""
+        self.columns = [name for name in self.plain_columns if not name.startswith(INTERNAL)]
+        """Id, image, text, label, split, and the data files' other columns."""
+
+    @cached_property
+    def spans(self) -> list[slice]:
+        """The rows of each fragment."""
+        ends = np.cumsum([0, *(part.count_rows() for part in self.dataset.get_fragments())])
+        return [slice(int(ends[i]), int(ends[i + 1])) for i in range(len(ends) - 1)]
+
+    @property
+    def rows(self) -> int:
+        return self.spans[-1].stop if self.spans else 0
+
+    def feature(self, name: str) -> Feature:
+        """The current version of a feature, or the one that `name@version` names."""
+        if found := self.features.get(name) or self.versions.get(name):
+            return found
+        have = f"The store has: {', '.join(self.features)}." if self.features else ""
+        step = f"{have} To compute it, run: hmfs embed --encoder {name}".strip()
+        # `siglip2_text` is close to `siglip2`, but whoever asks for it has not mistyped.
+        near = [known for known in self.features if abs(len(known) - len(name)) <= 2]
+        raise unknown("feature", name, near, step)
+
+    def kind(self, feature: Feature) -> pa.DataType:
+        return self.schema.field(feature.column).type
+
+    def stored_name(self, name: str) -> str:
+        return name if name in self.versions or name.startswith(INTERNAL) else escape(name)
+
+    def memes(self, columns: Sequence[str], span: slice | None = None) -> pa.Table:
+        """Some columns of all rows, or of a run of rows, in the table's order."""
+        window = {} if span is None else {"offset": span.start, "limit": span.stop - span.start}
+        table = self.dataset.to_table([self.stored_name(name) for name in columns], **window)
+        return pa.table(table.columns, names=list(columns))
+
+    def take(self, columns: Sequence[str], rows: np.ndarray) -> pa.Table:
+        """Some columns of the memes at these row numbers."""
+        stored = [self.stored_name(name) for name in columns]
+        table = (
+            self.dataset.take(pa.array(rows), stored) if len(rows) else self.schema.empty_table()
+        )
+        return pa.table([table[name] for name in stored], names=list(columns))
+
+    def values(self, feature: Feature, rows: np.ndarray) -> pa.ChunkedArray:
+        return self.take([feature.column], rows)[feature.column]
+
+    def state(self, feature: Feature) -> pa.Table:
+        """Each meme's `id`, `key` and `outcome`, for a feature that need not be stored yet."""
+        stored = feature.column in self.versions
+        memes = self.memes(["id", *KEY_COLUMNS, *([feature.outcome] if stored else [])])
+        outcome = memes[feature.outcome] if stored else pa.nulls(len(memes), pa.string())
+        return pa.table({"id": memes["id"], "key": feature.keys(memes), "outcome": outcome})
+
+    def bytes_of(self, feature: Feature) -> int:
+        """The size of the files that hold the feature."""
+        outcome = self.dataset.lance_schema.field(feature.outcome)
+        files = (file for part in self.dataset.get_fragments() for file in part.data_files())
+        return sum(f.file_size_bytes or 0 for f in files if outcome and outcome.id() in f.fields)
+
+    def covered(self, feature: Feature) -> np.ndarray:
+        """Which memes have a value."""
+        return mask(pc.equal(self.memes([feature.outcome])[feature.outcome], DONE))

@@ -1,0 +1,109 @@
+"""Features side by side in one array, row for row with the memes that they belong to."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..featurestore import Feature, HmfsError, Snapshot
+from ..featurestore.arrays import is_vector, mask, to_matrix
+from ..featurestore.features import DONE
+from ..featurestore.views import EVERYTHING, ROW, identifier
+from .absence import NOT_EMBEDDED, embed_step, reason_absent
+from .database import Database
+
+_BATCH_ROWS = 4096
+
+
+@dataclass(frozen=True)
+class Matrix:
+    rows: pa.Table
+    x: np.ndarray
+    """Float32, with NaN where a meme lacks a feature."""
+    features: tuple[Feature, ...]
+    widths: tuple[int, ...]
+    gaps: np.ndarray
+    """For each meme and feature, why there is no vector, or None."""
+    snapshot: Snapshot
+
+    def __len__(self) -> int:
+        return len(self.x)
+
+    @property
+    def vectors(self) -> dict[str, np.ndarray]:
+        parts = np.split(self.x, np.cumsum(self.widths)[:-1], axis=1)
+        return {feature.name: part for feature, part in zip(self.features, parts, strict=True)}
+
+    @property
+    def present(self) -> np.ndarray:
+        """Which memes have every feature."""
+        return ~self.gaps.astype(bool).any(axis=1)
+
+    @property
+    def reasons(self) -> list[str | None]:
+        """For each meme, why it lacks the first feature that it lacks."""
+        return [next(filter(None, gaps), None) for gaps in self.gaps.tolist()]
+
+    def require_embedded(self, what: str = "") -> None:
+        """Refuses memes that `embed` has not seen, as opposed to those that it could not do."""
+        for feature, gaps in zip(self.features, self.gaps.T, strict=True):
+            if count := int((gaps == NOT_EMBEDDED).sum()):
+                raise HmfsError(
+                    f"{feature.name!r} has not been computed for {count:,} of {len(self):,} "
+                    f"{f'{what} memes'.strip()}. {embed_step(self.snapshot, feature)}"
+                )
+
+    def take(self, rows: np.ndarray | Sequence[int]) -> Self:
+        """Some rows, by index or by mask."""
+        rows = np.arange(len(self))[rows]
+        if np.array_equal(rows, np.arange(len(self))):
+            return self
+        return replace(self, rows=self.rows.take(rows), x=self.x[rows], gaps=self.gaps[rows])
+
+
+def read_matrix(
+    db: Database,
+    features: Sequence[Feature],
+    columns: Sequence[str] = ("id",),
+    *,
+    where: str | None = None,
+    split: str | None = None,
+    expressions: Mapping[str, str] | None = None,
+) -> Matrix:
+    """The chosen memes' vectors, beside the columns that `Database.select` would give."""
+    snapshot = db.snapshot
+    widths = tuple(_width(snapshot, feature) for feature in features)
+    memes = db.select([ROW, *columns], where=where, split=split, expressions=expressions)
+    rows = memes.column(0).to_numpy()
+    x = np.empty((len(rows), sum(widths)), dtype=np.float32)
+    gaps = np.full((len(rows), len(features)), None, dtype=object)
+    for index, (feature, width) in enumerate(zip(features, widths, strict=True)):
+        start = sum(widths[:index])
+        _copy(db, feature, rows, x[:, start : start + width])
+        state = snapshot.state(feature).take(rows)
+        absent = ~mask(pc.equal(state["outcome"], DONE))
+        lacking = state.filter(absent).to_pylist()
+        gaps[absent, index] = [reason_absent(feature, m["key"], m["outcome"]) for m in lacking]
+    return Matrix(memes.remove_column(0), x, tuple(features), widths, gaps, snapshot)
+
+
+def _width(snapshot: Snapshot, feature: Feature) -> int:
+    if feature.column not in snapshot.versions:
+        raise HmfsError(f"{feature.name!r} is not computed. {embed_step(snapshot, feature)}")
+    if not is_vector(kind := snapshot.kind(feature)):
+        raise HmfsError(f"{feature.name!r} does not hold vectors. Choose other --features.")
+    return kind.list_size
+
+
+def _copy(db: Database, feature: Feature, rows: np.ndarray, into: np.ndarray) -> None:
+    """Streams one column, so that memory holds only the rows that were asked for."""
+    query = f"SELECT {identifier(ROW)}, {identifier(feature.column)} FROM {identifier(EVERYTHING)}"
+    place = np.full(db.snapshot.rows, -1)
+    place[rows] = np.arange(len(rows))
+    for batch in db.connection.sql(query).to_arrow_reader(_BATCH_ROWS):
+        places = place[batch.column(0).to_numpy()]
+        if (wanted := places >= 0).any():
+            into[places[wanted]] = to_matrix(batch.column(1))[wanted]
