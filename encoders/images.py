@@ -7,7 +7,8 @@ from contextlib import suppress
 
 from PIL import ExifTags, Image, ImageFile
 
-MAX_BYTES = 100 * 2**20
+from ..featurestore.fingerprints import MAX_IMAGE_BYTES
+
 MAX_PIXELS = 80_000_000
 MAX_SIDE = 65_535
 
@@ -27,16 +28,15 @@ class BadImage(Exception):
 
 
 def read_image(path: str | os.PathLike[str]) -> bytes:
-    """The bytes of a regular file of at most `MAX_BYTES`."""
+    """The bytes of a regular file of at most `MAX_IMAGE_BYTES`."""
     try:
         # Checked before opening, since opening a pipe waits for a writer.
         status = os.stat(path)  # noqa: PTH116
         if not stat.S_ISREG(status.st_mode):
             raise BadImage("not a regular file")
-        if status.st_size > MAX_BYTES:
-            raise BadImage(
-                f"the file has {status.st_size / 2**20:,.0f} MB; the limit is {MAX_BYTES >> 20} MB"
-            )
+        if status.st_size > MAX_IMAGE_BYTES:
+            size, limit = status.st_size / 2**20, MAX_IMAGE_BYTES >> 20
+            raise BadImage(f"the file has {size:,.0f} MB; the limit is {limit} MB")
         with open(path, "rb") as file:  # noqa: PTH123
             return file.read(status.st_size)
     except FileNotFoundError:

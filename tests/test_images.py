@@ -10,7 +10,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageFile
 
-from hmfs.encoders.images import MAX_BYTES, BadImage, decode, read_image
+from hmfs.encoders.images import BadImage, decode, read_image
+from hmfs.featurestore.fingerprints import MAX_IMAGE_BYTES
 
 FORMATS = ["JPEG", "PNG", "WEBP", "GIF", "AVIF", "HEIF", "BMP", "TIFF"]
 
@@ -167,7 +168,7 @@ def test_only_regular_files_of_a_sane_size_are_read(tmp_path):
     (tmp_path / "fine").write_bytes(b"abc")
     os.mkfifo(tmp_path / "pipe")
     with (tmp_path / "huge").open("wb") as file:
-        file.truncate(MAX_BYTES + 1)
+        file.truncate(MAX_IMAGE_BYTES + 1)
     assert read_image(tmp_path / "fine") == b"abc"
     for name, reason in [
         ("pipe", "regular"),

@@ -1,0 +1,3 @@
+from .job import IngestResult, ingest
+
+__all__ = ["IngestResult", "ingest"]

@@ -1,0 +1,151 @@
+"""`ingest`: read everything, work out one commit, and say what was made of the files."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+from ..errors import HmfsError, unknown
+from ..intake import intake
+from ..memes import Upsert
+from ..progress import Progress, log, no_progress
+from ..snapshot import Snapshot
+from ..store import StoreLike
+from .cells import to_class
+from .labels import LabelUse
+from .merge import Merge, merge
+from .options import Options
+from .records import Rejection
+from .roles import checked_mapping
+from .sources import Sources
+from .splits import SPLITS, split_named
+from .upsert import Labels, final_labels, to_upsert
+
+_REJECTIONS_SHOWN = 10
+
+
+@dataclass(frozen=True)
+class FileRead:
+    file: str
+    rows: int
+    split: str | None
+    """For the rows that have none of their own."""
+    columns: dict[str, str]
+    """The file's column for each of id, image, text, label and split that it has."""
+
+
+@dataclass(frozen=True, repr=False)
+class IngestResult:
+    added: int
+    updated: int
+    unchanged: int
+    rejected: int
+    rejections: list[Rejection]
+    files: list[FileRead]
+    labels: list[LabelUse]
+    """The mapping that was used."""
+    label_form: str
+    """`label` (one value a meme), `labels` (a list of classes) or `votes`."""
+    features: list[str]
+    """The user's own vectors."""
+    unreadable_images: int
+
+    def __repr__(self) -> str:
+        names = ("added", "updated", "unchanged", "rejected")
+        return f"IngestResult({', '.join(f'{name}={getattr(self, name)}' for name in names)})"
+
+
+def ingest(
+    store: StoreLike,
+    *paths: str | PathLike[str],
+    images: str | PathLike[str] | None = None,
+    split: str | None = None,
+    mapping: Mapping[str, str] | None = None,
+    positive: Iterable[str | int] | str | int = (),
+    ignore: Iterable[str | int] | str | int = (),
+    prefix: str | None = None,
+    overwrite: bool = False,
+    progress: Progress = no_progress,
+) -> IngestResult:
+    """Adds or updates the memes in tables, folders, zips, images and vector files, in one commit.
+
+    `images` is the folder or zip that the tables' image paths start from. `mapping` names the
+    column for a role, as in `{"text": "caption"}`. Labels in `positive` become 1 and the others 0;
+    those in `ignore` are left unlabelled. `prefix` goes before every id. `overwrite` lets rows
+    replace stored memes that they do not resemble, and labels replace another kind of label.
+    """
+    if not paths:
+        raise HmfsError("there is nothing to ingest. Name a table, a folder, a zip or an image.")
+    if split is not None and not split_named(split):
+        raise unknown("split", split, SPLITS)
+    options = Options(
+        split=split_named(split or ""),
+        mapping=checked_mapping(mapping or {}),
+        positive=_values(positive),
+        ignore=_values(ignore),
+        prefix=prefix or "",
+        overwrite=overwrite,
+    )
+    sources = list(dict.fromkeys(map(_existing, paths)))
+    plans: list[tuple[Merge, Labels]] = []
+
+    with intake(store) as job:
+        reader = Sources(job.store.snapshot(), options, job.unpack, progress)
+        batches = reader.read(sources, None if images is None else _existing(images))
+
+        def plan(snapshot: Snapshot) -> Upsert:
+            merged = merge(snapshot, batches, options)
+            if not merged.sources:
+                first = next((str(r) for batch in merged.batches for r in batch.rejections), "")
+                raise HmfsError(f"no row can be ingested. {first or 'All rows are blank'}.")
+            plans[:] = [(merged, final_labels(snapshot, merged, options))]
+            return to_upsert(snapshot, *plans[0])
+
+        counts = job.put(plan)
+    return _report(counts, *plans[0])
+
+
+def _existing(path: str | PathLike[str]) -> Path:
+    found = Path(path).expanduser()
+    if not (found.is_file() or found.is_dir()):
+        raise HmfsError(f"there is no file or folder {found}. Check the path.")
+    return found
+
+
+def _values(values: Any) -> tuple[str, ...]:
+    values = [values] if isinstance(values, str | int) else values
+    return tuple(filter(None, map(to_class, values)))
+
+
+def _report(counts: tuple[int, int, int], merged: Merge, labels: Labels) -> IngestResult:
+    batches, memes = merged.batches, merged.memes
+    rejections = [r for batch in batches for r in sorted(batch.rejections, key=lambda r: r.line)]
+    for rejection in rejections[:_REJECTIONS_SHOWN]:
+        log.warning("rejected %s", rejection)
+    if (more := len(rejections) - _REJECTIONS_SHOWN) > 0:
+        log.warning(f"{more:,} more rows were rejected; --json lists them all")
+
+    unreadable = [
+        memes.image[at] for at in merged.sources if memes.image[at] and not memes.hash[at]
+    ]
+    for examples, what in (
+        (unreadable, "images that are missing, unreadable or too large (their memes are kept)"),
+        (merged.moved, "memes that changed split (runs fitted earlier may have seen them)"),
+        (labels.disputed, "memes that two files label differently (the later file prevails)"),
+    ):
+        if examples:
+            log.warning("%s: %s, such as %s", what, f"{len(examples):,}", examples[0])
+    if labels.undecided and merged.labeller.form == "votes":
+        log.info(f"Memes left unlabelled because their votes tie: {labels.undecided:,}")
+
+    return IngestResult(
+        *counts,
+        rejected=len(rejections),
+        rejections=rejections,
+        files=[FileRead(b.name, len(b.rows), b.split, b.columns) for b in batches],
+        labels=merged.labeller.uses(),
+        label_form=merged.labeller.form,
+        features=list(dict.fromkeys(name for batch in batches for name in batch.vectors)),
+        unreadable_images=len(unreadable),
+    )

@@ -1,0 +1,210 @@
+"""From labels as files spell them to the store's: 0 and 1, a class, or a list of classes."""
+
+import re
+import shlex
+from collections import Counter
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from ..errors import HmfsError, unknown
+from .options import Options
+from .records import Label
+from .scheme import BINARY, Scheme, key, opposed
+from .votes import form_of, majority, separate
+
+_DOUBTS = {
+    *("unsure", "not sure", "uncertain", "unclear", "unknown", "maybe", "undecided", "ambiguous"),
+    *("?", "??", "-", "-1", "skip", "skipped", "tbd", "todo", "unlabeled", "unlabelled"),
+}
+_FRACTION = re.compile(r"-?\d*[.,]\d+(e-\d+)?")
+
+
+@dataclass(frozen=True)
+class LabelUse:
+    """A value in the files, what it became (None is unlabelled), and how often it stood there."""
+
+    value: str
+    label: int | str | None
+    count: int
+
+
+class Labeller:
+    """Decides what one ingest's labels mean, or raises an error that asks."""
+
+    def __init__(
+        self,
+        counts: Mapping[Label, int],
+        places: Mapping[Label, str],
+        form: str,
+        stored: Scheme,
+        options: Options,
+    ) -> None:
+        """`counts` and `places` say how often and where first each distinct cell occurs."""
+        self._cells = separate(counts.keys(), form, stored)
+        parsed: Counter[Label] = Counter()
+        self._spelling: dict[str, str] = {}
+        self._place: dict[str, str] = {}
+        self._count: Counter[str] = Counter()
+        for cell, count in counts.items():
+            parsed[self._cells[cell]] += count
+            for name in _items(self._cells[cell]):
+                self._spelling.setdefault(key(name), name)
+                self._place.setdefault(key(name), places[cell])
+                self._count[key(name)] += count
+        where = next(iter(places.values()), "").rpartition(",")[0]
+        self._as_classes = form == "class"
+        self.form = form if form in ("votes", "labels") else form_of(parsed, stored, where)
+
+        self._stored, self._options = stored, options
+        self._positive = set(map(key, options.positive))
+        self._ignored = (stored.ignored - self._positive) | set(map(key, options.ignore))
+        self._keys = [name for name in self._count if name not in self._ignored]
+        self._typos: set[str] = set()
+        self.scheme = self._decide()
+        self.scheme.ignored = self._ignored
+
+    @property
+    def changes_meaning(self) -> bool:
+        """Whether labels that are already stored would mean something else beside these."""
+        old, new = self._stored, self.scheme
+        return bool(old.kind) and (
+            old.kind != new.kind or any(new.values.get(k) != v for k, v in old.values.items())
+        )
+
+    def objections(self) -> dict[Label | None, str]:
+        """The cells that spoil their rows, each with the reason."""
+        return {
+            cell: f"the label {name!r} is neither of the two classes"
+            for cell, parsed in (self._cells.items() if self._typos else ())
+            for name in _items(parsed)
+            if key(name) in self._typos
+        }
+
+    def label(self, cell: Label) -> Any:
+        names = list(map(key, _items(self._cells[cell])))
+        values = [
+            self.scheme.values[name]
+            for name in names
+            if name in self.scheme.values and name not in self._ignored
+        ]
+        if self.form != "labels":
+            return majority(values)
+        if names and not values:
+            return None
+        return int(1 in values) if self.scheme.kind == "binary" else list(dict.fromkeys(values))
+
+    def uses(self) -> list[LabelUse]:
+        return [
+            LabelUse(
+                self._spelling[k], None if k in self._ignored else self.scheme.values[k], count
+            )
+            for k, count in self._count.most_common()
+            if k not in self._typos
+        ]
+
+    def _decide(self) -> Scheme:
+        stored, keys = self._stored, self._keys
+        if self._positive:
+            return self._by_positive()
+        if self.form == "labels":
+            return self._named("lists")
+        if self._as_classes:
+            return self._named("classes")
+        if not keys:
+            return Scheme(stored.kind, stored.values, classes=stored.classes)
+        self._require_no_scores()
+        familiar = any(name in stored.values for name in keys)
+        anew = not familiar and (self._options.label_column or self._options.overwrite)
+        if stored.kind == "classes" and not anew and (familiar or not set(keys) <= BINARY.keys()):
+            return self._named("classes")
+        if stored.kind == "binary" and not anew:
+            return self._by_memory()
+        return self._afresh()
+
+    def _afresh(self) -> Scheme:
+        keys = self._keys
+        others = [name for name in keys if name not in BINARY]
+        if pair := opposed(keys):
+            return self._binary(pair)
+        numbered = all(name.isdecimal() for name in keys) and len(keys) > 2 and "2" in keys
+        if not others or (len(keys) - len(others) > 1 and not numbered):
+            return self._binary({name: BINARY[name] for name in keys if name in BINARY})
+        if len(keys) < 3 or _DOUBTS.intersection(keys):
+            raise self._question(keys)
+        return self._named("classes")
+
+    def _by_memory(self) -> Scheme:
+        known = {**(opposed(self._keys) or {}), **self._stored.values}
+        flipped = any(BINARY.get(name, value) != value for name, value in known.items())
+        if not flipped:
+            known |= {name: BINARY[name] for name in self._keys if name in BINARY}
+        return self._binary(known)
+
+    def _by_positive(self) -> Scheme:
+        seen = {*self._count, *self._stored.values}
+        bits = {BINARY[name] for name in self._positive if name in BINARY}
+        for name in self._options.positive:
+            if key(name) in self._ignored:
+                raise HmfsError(f"{name!r} is given to both --positive and --ignore. Drop one.")
+            # A first batch may hold nothing but the negative class.
+            if (
+                len(self._keys) > 1
+                and key(name) not in seen
+                and bits.isdisjoint(map(BINARY.get, seen))
+            ):
+                raise unknown("label", name, self._spelling.values())
+        values = {k: int(k in self._positive or BINARY.get(k) in bits) for k in self._keys}
+        for name in self._options.positive:
+            self._spelling.setdefault(key(name), name)
+        return self._binary(values | dict.fromkeys(self._positive, 1))
+
+    def _binary(self, values: Mapping[str, int | str]) -> Scheme:
+        strays = [name for name in self._keys if name not in values]
+        rest = sum(self._count[name] for name in self._keys if name in values)
+        # A value that stands once is a slip of the hand; one that recurs is a class.
+        if any(self._count[n] > 1 or n in _DOUBTS for n in strays) or rest < 2 * len(strays):
+            raise self._question(strays, known=bool(values))
+        self._typos = set(strays)
+
+        old = self._stored if self._stored.kind == "binary" else Scheme()
+        if any(old.values.get(name, value) != value for name, value in values.items()):
+            old = Scheme()
+        names = [
+            [self._spelling.get(k, k) for k in values if values[k] == bit and k not in BINARY]
+            for bit in (0, 1)
+        ]
+        classes = old.classes
+        if names[1] and not classes:
+            positive = " / ".join(names[1])
+            classes = [names[0][0] if len(names[0]) == 1 else f"not {positive}", positive]
+        return Scheme("binary", {**old.values, **values}, classes=classes)
+
+    def _named(self, kind: str) -> Scheme:
+        known = self._stored.values if self._stored.kind == kind else {}
+        return Scheme(kind, {**{name: self._spelling[name] for name in self._keys}, **known})
+
+    def _require_no_scores(self) -> None:
+        for name in filter(_FRACTION.fullmatch, self._keys):
+            if name not in self._stored.values:
+                raise HmfsError(
+                    f"the label {name} ({self._place[name]}) is a score, not a class. Round it, "
+                    "or keep the column without labels: --map label="
+                )
+
+    def _question(self, keys: Collection[str], known: bool = False) -> HmfsError:
+        names = [self._spelling[name] for name in keys]
+        listed = ", ".join(map(repr, names[:8])) + (", ..." if len(names) > 8 else "")
+        doubt = next((name for name in keys if name in _DOUBTS), None)
+        example = doubt or next(iter(keys))
+        fact = f"{listed} could be 0 or 1" if known else f"the labels are {listed}"
+        ignored = shlex.quote(self._spelling[doubt]) if doubt else "VALUE"
+        return HmfsError(
+            f"the positive class is not clear: {fact} ({self._place[example]}). Name each positive "
+            f"value with --positive VALUE, or leave one unlabelled with --ignore {ignored}. "
+            "To keep them as classes, pass --map class=COLUMN; to read no labels, --map label="
+        )
+
+
+def _items(cell: Label) -> tuple[str, ...]:
+    return (cell,) if isinstance(cell, str) else cell

@@ -1,0 +1,223 @@
+"""From the paths that the user named to batches of rows, with their images found and hashed."""
+
+import os
+import re
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import groupby
+from pathlib import Path, PurePosixPath
+from zipfile import ZipFile
+
+from ..columns import IMAGE_HASH, STAMP
+from ..errors import HmfsError, unknown
+from ..fingerprints import Fingerprint
+from ..progress import Progress, log
+from ..snapshot import Snapshot
+from .folders import image_batch
+from .options import Options
+from .paths import is_image
+from .pictures import Place, find_by_name, find_by_path, mark_missing, places_for
+from .records import Batch, NotMemes, Sheet, Unpack
+from .roles import find_roles, fold
+from .rows import to_batch
+from .scheme import Scheme
+from .splits import SPLITS, split_folder, split_named
+from .tables import TABLE_SUFFIXES, read_table
+from .trees import ZIP_ERRORS, Archive, Folder, Tree
+from .vectors import attach_by_order, read_arrays
+
+_ARRAYS = (".npy", ".npz")
+# These list ids and labels too, and would replace the true ones.
+_MODEL_OUTPUT = re.compile(r"submission|prediction|(?<![a-z])preds?(?![a-z])", re.IGNORECASE)
+_SHARD = re.compile(r"-\d+-of-\d+.*")
+
+
+@dataclass
+class _Table:
+    sheet: Sheet
+    tree: Tree
+    path: PurePosixPath  # In the tree.
+    named: bool  # By the user, as opposed to found in a folder.
+
+
+class Sources:
+    def __init__(
+        self, snapshot: Snapshot, options: Options, unpack: Unpack, progress: Progress
+    ) -> None:
+        self._snapshot, self._options = snapshot, options
+        self._unpack, self._progress = unpack, progress
+        self._mapped = {fold(c) for columns in options.mapping.values() for c in columns.split(",")}
+        self._open = ExitStack()
+
+    def read(self, paths: Sequence[Path], images: Path | None) -> list[Batch]:
+        try:
+            with self._open:
+                folder = self._tree(images) if images else None
+                found = list(self._find(paths))
+                self._require_mapped([item.sheet for item in found if isinstance(item, _Table)])
+                return [self._batch(x, folder) if isinstance(x, _Table) else x for x in found]
+        except ZIP_ERRORS as error:
+            names = [str(p) for p in (*paths, images) if p and p.suffix.lower() == ".zip"]
+            raise HmfsError(
+                f"cannot read {' or '.join(names) or paths[0]}: {error}. Copy or download it again."
+            ) from None
+
+    @cached_property
+    def _known(self) -> dict[str, Fingerprint]:
+        columns = self._snapshot.memes(["image", IMAGE_HASH, STAMP]).drop_null().to_pydict()
+        images, hashes, stamps = columns.values()
+        return dict(zip(images, map(Fingerprint, hashes, stamps), strict=True))
+
+    def _tree(self, path: Path) -> Tree:
+        if path.is_dir():
+            return Folder(path, self._known, self._progress)
+        if path.is_file() and path.suffix.lower() == ".zip":
+            archive = self._open.enter_context(ZipFile(path))
+            return Archive(path, archive, self._unpack, self._progress)
+        raise HmfsError(f"{path} is not a folder or a zip. Give the folder that holds the images.")
+
+    def _find(self, paths: Sequence[Path]) -> Iterator[_Table | Batch]:
+        tables: list[_Table] = []
+        unnumbered: list[tuple[Sheet, int]] = []
+        images = []
+        for path in paths:
+            suffix = path.suffix.lower()
+            found: Sequence[_Table | Batch] = []
+            if path.is_dir() or suffix == ".zip":
+                found = self._in_tree(self._tree(path))
+            elif is_image(path.name):
+                images.append(path.absolute())
+            elif suffix in _ARRAYS:
+                if "id" in (arrays := read_arrays(path)).columns:
+                    found = [to_batch(arrays, "", self._options.unmapped(), ())]
+                else:
+                    unnumbered.append((arrays, len(tables)))
+            elif suffix in (*TABLE_SUFFIXES, ".txt"):
+                found = self._tables(self._tree(path.parent), path.name, named=True)
+            else:
+                kinds = ", ".join((*TABLE_SUFFIXES, *_ARRAYS, ".zip"))
+                raise HmfsError(f"cannot read {path}. Give a folder, an image, or one of: {kinds}")
+            tables += (item for item in found if isinstance(item, _Table))
+            yield from found
+        for arrays, before in unnumbered:
+            these = tables[:before] or tables
+            attach_by_order(arrays, [t.sheet for t in these], all(t.named for t in these))
+        if images:
+            top = Path(os.path.commonpath([image.parent for image in images]))
+            names = [image.relative_to(top).as_posix() for image in images]
+            yield self._images(self._tree(top), names)
+
+    def _in_tree(self, tree: Tree) -> Sequence[_Table | Batch]:
+        """The tables that lie nearest the top, or else the images."""
+        if tables := self._tables_among(tree, tree.top_files()):
+            return tables
+        names = tree.files()
+        deeper = (name for name in names if "/" in name and name.lower().endswith(TABLE_SUFFIXES))
+        for _, level in groupby(sorted(deeper, key=_depth), _depth):
+            if tables := self._tables_among(tree, list(level)):
+                return tables
+        if images := list(filter(is_image, names)):
+            return [self._images(tree, images)]
+        raise HmfsError(f"{tree.shown} holds no table of memes and no image. Check the path.")
+
+    def _images(self, tree: Tree, names: list[str]) -> Batch:
+        batch = image_batch(tree, names, self._options, Scheme.of(self._snapshot))
+        batch.split, batch.split_is_chosen = self._options.split, bool(self._options.split)
+        return batch
+
+    def _tables_among(self, tree: Tree, names: list[str]) -> list[_Table]:
+        tables = []
+        for name in sorted(names, key=lambda name: (*SPLITS, None).index(split_named(name))):
+            stem, suffix = PurePosixPath(name).stem, PurePosixPath(name).suffix.lower()
+            if suffix in _ARRAYS or (suffix in TABLE_SUFFIXES and _MODEL_OUTPUT.search(stem)):
+                log.info("Skipped %s. To ingest it, name it.", tree.shown / name)
+            elif suffix in TABLE_SUFFIXES:
+                try:
+                    tables += self._tables(tree, name, named=False)
+                except NotMemes as error:
+                    if split_named(stem):
+                        raise
+                    if suffix != ".json":
+                        log.warning("skipped a file: %s", error)
+        return tables
+
+    def _tables(self, tree: Tree, name: str, named: bool) -> list[_Table]:
+        sheets = read_table(tree, name, self._mapped, self._unpack, self._progress)
+        tables, complaints = [], []
+        for sheet in sheets:
+            roles = find_roles(sheet, self._options.mapping, self._snapshot.columns).columns.keys()
+            # Stray JSON often has ids, of categories or of users.
+            stray = not named and name.lower().endswith(".json")
+            if roles & ({"image", "text"} if stray else {"id", "image", "text"}) and sheet.lines:
+                tables.append(_Table(sheet, tree, PurePosixPath(name), named))
+            else:
+                complaints.append(_complaint(sheet))
+        if not tables:
+            raise NotMemes(complaints[0] if complaints else f"{tree.shown / name} has no rows.")
+        for complaint in complaints:
+            log.warning("skipped a worksheet: %s", complaint)
+        return tables
+
+    def _require_mapped(self, sheets: list[Sheet]) -> None:
+        names = list(dict.fromkeys(name for sheet in sheets for name in sheet.columns))
+        known = {*map(fold, names), "", *(() if sheets else ("folder",))}
+        for role, columns in self._options.mapping.items():
+            for column in columns.split(",") if role == "votes" else [columns]:
+                if fold(column) not in known:
+                    raise unknown("column", column, names or ["folder"])
+
+    def _batch(self, table: _Table, images: Tree | None) -> Batch:
+        sheet, tree, path = table.sheet, table.tree, table.path
+        folder = "/".join(path.parts[:-1])
+        batch = to_batch(sheet, folder, self._options, self._snapshot.columns)
+        sheet.columns.clear()
+
+        stem = sheet.title if split_folder(sheet.title) else _SHARD.sub("", path.stem)
+        # A lone table's folder is not asked: many people keep their work under ~/dev.
+        folders = [*reversed(path.parts[:-1]), *([tree.shown.name] if stem == "metadata" else [])]
+        by_name = split_named(stem) or next(filter(None, map(split_folder, folders)), None)
+        batch.stem, batch.split = stem, self._options.split or by_name
+        batch.split_is_chosen = bool(self._options.split)
+        if batch.split_is_chosen:
+            for row in batch.rows:
+                row.split = None
+
+        if self._options.mapping.get("image") != "":
+            places = places_for(images, "", stem) if images else places_for(tree, folder, stem)
+            # The folder of a table that was named alone could be a whole home directory.
+            searchable = [place for place in places if place[1] or images or not table.named]
+            _find_images(batch, places, searchable)
+        return batch
+
+
+def _find_images(batch: Batch, places: list[Place], searchable: list[Place]) -> None:
+    if "image" in batch.columns:
+        rows = [row for row in batch.rows if row.reference and not row.picture]
+        find_by_path(rows, places)
+        if not any(row.picture for row in rows):
+            find_by_name(rows, searchable)
+        batch.images_missing = bool(rows) and not any(row.picture for row in batch.rows)
+        mark_missing(rows, places[0])
+    elif "id" in batch.columns:
+        find_by_name(batch.rows, searchable)
+        batch.images_guessed = True
+        if 2 * sum(row.picture is not None for row in batch.rows) < len(batch.rows):
+            for row in batch.rows:  # A few files that happen to be named like ids.
+                row.picture = None
+
+
+def _complaint(sheet: Sheet) -> str:
+    if not sheet.lines:
+        return f"{sheet.name} has no rows. Check that it was saved whole."
+    if len(sheet.problems) == len(sheet.lines) and not sheet.columns:
+        return f"no row of {sheet.name} can be read. Line {sheet.lines[0]}: {sheet.problems[0]}."
+    return (
+        f"{sheet.name} has no id, image or caption among its columns: "
+        f"{', '.join(sheet.columns)[:200]}. Say which is which, as in: --map text=COLUMN"
+    )
+
+
+def _depth(name: str) -> int:
+    return name.count("/")

@@ -1,0 +1,129 @@
+"""From merged memes to the columns that the store commits."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ..columns import FILES, IMAGE_HASH, STAMP
+from ..errors import HmfsError
+from ..memes import Upsert
+from ..snapshot import Snapshot
+from .merge import Merge
+from .options import Options
+from .others import from_text, to_column
+from .roles import fold
+from .scheme import TYPES, Scheme
+
+_KINDS = {"binary": "0 and 1", "classes": "class names", "lists": "lists of classes"}
+
+
+@dataclass
+class Labels:
+    final: list[Any]  # For every meme.
+    disputed: list[str] = field(default_factory=list)  # Ids that two files label differently.
+    undecided: int = 0  # Memes with tied votes, or only ignored values.
+
+
+def final_labels(snapshot: Snapshot, merged: Merge, options: Options) -> Labels:
+    stored = snapshot.memes(["label"])["label"].to_pylist()
+    labels = Labels(stored + [None] * (len(merged.memes.id) - len(stored)))
+    meaning = cache(merged.labeller.label)
+    given = {}
+    for at, sources in merged.sources.items():
+        if values := [meaning(row.label) for _, row in sources if row.label is not None]:
+            given[at] = values[-1]
+            labels.undecided += values[-1] is None
+            if values.count(values[-1]) < len(values):
+                labels.disputed.append(merged.memes.id[at])
+
+    if merged.labeller.changes_meaning:
+        left = sum(label is not None and at not in given for at, label in enumerate(stored))
+        asked = options.positive or options.label_column
+        if not options.overwrite and (left or not asked):
+            raise _clash(Scheme.of(snapshot), merged.labeller.scheme, left)
+        labels.final = [None] * len(labels.final)
+    for at, label in given.items():
+        labels.final[at] = label
+    return labels
+
+
+def _clash(old: Scheme, new: Scheme, left: int) -> HmfsError:
+    fact = (
+        f"the store's labels are {_KINDS[old.kind or '']}, and these are {_KINDS[new.kind or '']}"
+    )
+    if old.kind == new.kind:
+        name = next(name for name, value in old.values.items() if new.values.get(name) != value)
+        fact = f"the store has {name!r} as {old.values[name]}, and this would change its meaning"
+    rest = f"Ingest the files of the other {left:,} labelled memes in the same command, or d"
+    return HmfsError(
+        f"{fact}. {rest if left else 'D'}rop the stored labels with --overwrite. "
+        "To read no labels, pass --map label="
+    )
+
+
+def to_upsert(snapshot: Snapshot, merged: Merge, labels: Labels) -> Upsert:
+    memes, scheme = merged.memes, merged.labeller.scheme
+    rows = sorted(merged.sources)
+    if merged.labeller.changes_meaning:
+        rows = list(range(len(memes.id)))
+
+    def column(cells: list[Any], kind: pa.DataType) -> pa.Array:
+        return pa.array([cells[at] for at in rows], kind)
+
+    texts = {"id": memes.id, "image": memes.image, "text": memes.text, "split": memes.split}
+    texts |= {IMAGE_HASH: memes.hash, STAMP: memes.stamp}
+    columns = {name: column(cells, pa.string()) for name, cells in texts.items()}
+    columns[FILES] = column(memes.files, pa.list_(pa.string()))
+    if scheme.kind:
+        columns["label"] = column(labels.final, TYPES[scheme.kind])
+    columns |= _others(snapshot, merged, rows)
+    return Upsert(pa.table(columns), _vectors(merged), scheme.meta())
+
+
+def _gather(merged: Merge, part: str) -> dict[str, dict[int, Any]]:
+    """The filled cells of each of the batches' `others` or `vectors`, by the meme's position."""
+    places: dict[int, list[tuple[int, int]]] = defaultdict(list)
+    if any(getattr(batch, part) for batch in merged.batches):
+        for at, sources in merged.sources.items():
+            for batch, row in sources:
+                places[id(batch)].append((at, row.position))
+    spellings: dict[str, str] = {}
+    gathered: dict[str, dict[int, Any]] = defaultdict(dict)
+    for batch in merged.batches:
+        columns = getattr(batch, part)
+        for name, cells in columns.items():
+            if (first := spellings.setdefault(fold(name), name)) in columns:
+                first = name
+            gathered[first] |= {at: cells[i] for at, i in places[id(batch)] if cells[i] is not None}
+    return gathered
+
+
+def _others(snapshot: Snapshot, merged: Merge, rows: list[int]) -> dict[str, pa.Array]:
+    untyped = {fold(name) for batch in merged.batches if batch.untyped for name in batch.others}
+    columns = {}
+    for name, given in _gather(merged, "others").items():
+        old = snapshot.memes([name])[name] if name in snapshot.columns else pa.nulls(0)
+        as_text = old.type == pa.string() and old.null_count < len(old)
+        if fold(name) in untyped and not as_text:
+            given = dict(zip(given, from_text(list(given.values())), strict=True))
+        blanks = [at for at in rows if at < len(old) and given.get(at) is None]
+        given |= zip(blanks, old.take(pa.array(blanks, pa.int64())).to_pylist(), strict=True)
+        columns[name] = to_column([given.get(at) for at in rows], as_text)
+    return columns
+
+
+def _vectors(merged: Merge) -> dict[str, tuple[Any, np.ndarray]]:
+    vectors = {}
+    for name, given in _gather(merged, "vectors").items():
+        if len(widths := {len(vector) for vector in given.values()}) > 1:
+            raise HmfsError(
+                f"{name!r} has {min(widths):,} values a row in one file and {max(widths):,} in "
+                "another. Give the two features different names."
+            )
+        if given:
+            vectors[name] = [merged.memes.id[at] for at in given], np.stack(list(given.values()))
+    return vectors

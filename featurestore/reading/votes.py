@@ -1,0 +1,69 @@
+"""Telling the lists in a label column apart: several classes, or several people's votes."""
+
+from collections.abc import Collection, Iterable, Mapping
+from typing import TypeVar
+
+from ..errors import HmfsError
+from .records import Label
+from .scheme import BINARY, Scheme, key
+
+T = TypeVar("T")
+
+
+def separate(cells: Collection[Label], form: str, stored: Scheme) -> dict[Label, Label]:
+    """Each distinct cell, as a list where it is one written as `a|b`, `a; b` or `a, b`."""
+    texts = [cell for cell in cells if isinstance(cell, str)]
+    known = {*map(key, texts), *stored.values, *BINARY}
+
+    def separates(mark: str) -> bool:
+        pieces = [piece for text in texts if mark in text for piece in text.split(mark)]
+        # A class's own name may hold a comma.
+        sure = mark != "," or form in ("labels", "votes") or any(key(p) in known for p in pieces)
+        return bool(pieces) and sure
+
+    mark = None if form == "class" else next(filter(separates, "|;,"), None)
+    parsed = {cell: cell for cell in cells}
+    for text in texts:
+        if mark and mark in text and key(text) not in stored.values:
+            parsed[text] = tuple(filter(None, map(str.strip, text.split(mark))))
+    return parsed
+
+
+def form_of(counts: Mapping[Label, int], stored: Scheme, where: str) -> str:
+    """`labels` or `votes` for a column that has lists, else `label`."""
+    lists = {tuple(map(key, cell)): n for cell, n in counts.items() if isinstance(cell, tuple)}
+    if stored.kind == "lists":
+        return "labels"
+    if not lists:
+        return "label"
+    several = {items: n for items, n in lists.items() if len(items) > 1}
+    if several and all(item in BINARY for items in lists for item in items):
+        _require_votes(several, where)
+        return "votes"
+    # People agree often; a class that is listed twice is a slip.
+    repeating = sum(n for items, n in several.items() if len(set(items)) < len(items))
+    if repeating > sum(several.values()) / 4:
+        return "votes"
+    return "votes" if stored.kind and not several else "labels"
+
+
+def _require_votes(lists: Mapping[tuple[str, ...], int], where: str) -> None:
+    yeses = [sum(BINARY[item] for item in items) for items in lists]
+    rows = sum(lists.values())
+    one_hot = set(yeses) == {1} and len(lists) > 1 and rows > 2
+    never_all = rows >= 20 and all(0 in map(BINARY.get, items) for items in lists)
+    if len(set(map(len, lists))) == 1 and (one_hot or never_all):
+        raise HmfsError(
+            f"the labels of {where} are lists of 0 and 1 that never agree on 1, as if each place "
+            "stood for a class. List the classes' names instead; or, if these are people's votes, "
+            "pass --map votes=COLUMN"
+        )
+
+
+def majority(votes: Iterable[T]) -> T | None:
+    """The commonest vote, or None for a tie."""
+    votes = list(votes)
+    tally = {vote: votes.count(vote) for vote in set(votes)}
+    most = max(tally.values(), default=0)
+    winners = [vote for vote, count in tally.items() if count == most]
+    return winners[0] if len(winners) == 1 else None
