@@ -1,0 +1,21 @@
+"""Heads: fitting them, judging them, and scoring memes with them."""
+
+from .contract import check_head
+from .evaluation.evaluate import evaluate
+from .export import export
+from .fitting import FitResult, fit
+from .listing import RunSummary, runs
+from .predict import predict
+from .run import Run
+
+__all__ = [
+    "FitResult",
+    "Run",
+    "RunSummary",
+    "check_head",
+    "evaluate",
+    "export",
+    "fit",
+    "predict",
+    "runs",
+]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field, is_dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -16,6 +16,7 @@ import pyarrow.parquet as pq
 from ..featurestore import Feature, HmfsError, Store, StoreLike
 from ..featurestore.columns import IMAGE_HASH, TEXT_HASH
 from .ensemble import Ensemble
+from .saving import from_column
 
 if TYPE_CHECKING:
     from ..queries import Database
@@ -62,12 +63,13 @@ class Run:
     rules: bool
     """Whether the pair and triple rules adjust its scores. Every report must say so."""
     seed: int
+    trials: int
     where: str | None
     settings: dict[str, Any]
     rows: int
     folder: Path = field(compare=False)
     summary: dict[str, Any] = field(default_factory=dict)
-    """What `fit` measured: `members`, `metrics`, `scored_on`."""
+    """What `fit` measured: `scored_on`, `metrics`, `fold_metrics` and `heads`."""
 
     @classmethod
     def open(cls, store: StoreLike, name: str) -> Run:
@@ -91,7 +93,8 @@ class Run:
         record = {name: getattr(self, name) for name in self.__dataclass_fields__}
         del record["folder"]
         record["features"] = [feature.to_json() for feature in self.features]
-        (self.folder / "run.json").write_text(json.dumps({"format": FORMAT, **record}, indent=2))
+        text = json.dumps({"format": FORMAT, **record}, indent=2, default=_plain)
+        (self.folder / "run.json").write_text(text)
 
     @property
     def binary(self) -> bool:
@@ -146,7 +149,7 @@ class Run:
         return apply_rules(probabilities, read_identities(store, ids))
 
     def training(self) -> pa.Table:
-        """The training memes: `id`, `label` as it was then, their input hashes and `fold`.
+        """The training memes: `id`, `label` as it was then, their input hashes, `group`, `fold`.
 
         `probabilities` holds their calibrated out-of-fold scores.
         """
@@ -155,8 +158,7 @@ class Run:
     def out_of_fold(self) -> tuple[np.ndarray, np.ndarray]:
         """The training memes' class indices and out-of-fold probabilities."""
         rows = self.training()
-        flat = rows["probabilities"].combine_chunks().flatten().to_numpy()
-        return self.class_indices(rows["label"].to_pylist()), flat.reshape(-1, len(self.classes))
+        return self.class_indices(rows["label"].to_pylist()), from_column(rows["probabilities"])
 
     def held_out(self) -> list[str]:
         """The ids that `fit` set aside because the store had no splits. They stand in for dev."""
@@ -178,3 +180,8 @@ class Run:
             edited=sum(any(old[key] != new[key] for key in columns) for old, new in pairs),
             features=tuple(f.name for f in self.features if f.column not in current),
         )
+
+
+def _plain(value: Any) -> Any:
+    """Settings given from Python can be any object. The record only has to describe them."""
+    return asdict(value) if is_dataclass(value) and not isinstance(value, type) else repr(value)

@@ -7,16 +7,21 @@ caption, so reposts and templates. Folds and held-out splits never cut through a
 
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 
 import numpy as np
+import pyarrow as pa
 
 from ..featurestore import Progress, StoreLike, no_progress
 from ..featurestore.columns import IMAGE_HASH
 
 REPOST_BITS = 6
-TEMPLATE_BITS = 10
+TEMPLATE_BITS = 12
+_SORTS, _WINDOW = 64, 12
+_CAPTIONS_COMPARED = 200
 
 
 @dataclass(frozen=True)
@@ -30,10 +35,9 @@ class Identities:
     def __len__(self) -> int:
         return len(self.captions)
 
-    def __add__(self, other: "Identities") -> "Identities":
-        return Identities(
-            self.files + other.files, self.pictures + other.pictures, self.captions + other.captions
-        )
+    def take(self, rows: Sequence[int] | np.ndarray) -> "Identities":
+        parts = (self.files, self.pictures, self.captions)
+        return Identities(*([part[row] for row in rows] for part in parts))
 
 
 def read_identities(
@@ -47,8 +51,6 @@ def read_identities(
     columns = ["id", IMAGE_HASH, "text", *([phash.column] if phash else [])]
     table = Database(store).select(columns)
     position = {id: row for row, id in enumerate(table["id"].to_pylist())}
-    import pyarrow as pa
-
     rows = table.take(pa.array([position.get(id) for id in ids], pa.int64()))
     return Identities(
         files=rows[IMAGE_HASH].to_pylist(),
@@ -94,4 +96,65 @@ def find_groups(memes: Identities) -> np.ndarray:
 
 def occurs_in(memes: Identities, reference: Identities) -> np.ndarray:
     """For each of `memes`, whether it is a repost of one in `reference`."""
-    raise NotImplementedError
+    files = set(reference.files) - {None}
+    captions: dict[int | None, dict[str, None]] = defaultdict(dict)
+    for picture, caption in zip(reference.pictures, reference.captions, strict=True):
+        captions[picture][caption] = None
+    pictures = memes.pictures + reference.pictures
+    near: dict[int | None, list[int | None]] = defaultdict(list)
+    for one, other in _alike(pictures, REPOST_BITS):
+        near[pictures[one]].append(pictures[other])
+        near[pictures[other]].append(pictures[one])
+    every_caption = set(reference.captions) - {""}
+
+    def is_repost(file: str | None, picture: int | None, caption: str) -> bool:
+        if file in files:
+            return True
+        if picture is None:
+            return caption in every_caption
+        return any(_has_like(captions[like], caption) for like in (picture, *near[picture]))
+
+    found = map(is_repost, memes.files, memes.pictures, memes.captions)
+    return np.fromiter(found, bool, len(memes))
+
+
+def _has_like(captions: dict[str, None], caption: str) -> bool:
+    """Whether one of `captions` shares most of its words with `caption`, as two OCR passes do."""
+    words = set(caption.split())
+    others = (set(other.split()) for other in islice(captions, _CAPTIONS_COMPARED))
+    return caption in captions or any(len(words & o) > 0.7 * len(words | o) for o in others)
+
+
+def _equal(keys: Sequence[Hashable]) -> Iterator[tuple[int, int]]:
+    """Links each meme to the one before it with the same key."""
+    last: dict[Hashable, int] = {}
+    for meme, key in enumerate(keys):
+        if key is not None and key != "":
+            if key in last:
+                yield last[key], meme
+            last[key] = meme
+
+
+def _alike(pictures: Sequence[int | None], bits: int) -> Iterator[tuple[int, int]]:
+    """Links distinct hashes at most `bits` apart, closest first, each by one meme that has it.
+
+    Comparing all pairs is quadratic. Sorted with their bits shuffled, close hashes often land side
+    by side, so many such sorts, each comparing only neighbours, find nearly every pair.
+    """
+    holder = {picture: meme for meme, picture in enumerate(pictures) if picture is not None}
+    hashes, memes = np.array(list(holder), np.uint64), list(holder.values())
+    if len(hashes) < 2:
+        return
+    unpacked = np.unpackbits(hashes.view(np.uint8).reshape(-1, 8), axis=1)
+    random, found = np.random.default_rng(0), []
+    for _ in range(_SORTS):
+        keys = np.packbits(unpacked.take(random.permutation(64), axis=1)).view(np.uint64)
+        order = np.argsort(keys)
+        keys = keys[order]
+        for gap in range(1, _WINDOW + 1):
+            close = np.flatnonzero(np.bitwise_count(keys[gap:] ^ keys[:-gap]) <= bits)
+            found.append(np.sort([order[close], order[close + gap]], axis=0))
+    low, high = np.concatenate(found, axis=1)
+    low, high = np.divmod(np.unique(low * len(hashes) + high), len(hashes))
+    for pair in np.argsort(np.bitwise_count(hashes[low] ^ hashes[high]), kind="stable"):
+        yield memes[low[pair]], memes[high[pair]]

@@ -1,0 +1,88 @@
+"""Calibration and blending, both learnt from out-of-fold probabilities."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from .ensemble import log_probabilities
+from .estimators.base import softmax
+from .evaluation.metrics import auroc
+
+# The stack's pull towards equal shares, in nats: a few dozen labels barely move it, and
+# thousands overrule it.
+_PULL = 10
+_SMALLEST_SHARE = 0.03
+_SEARCH_STEPS = 20
+
+
+@dataclass(frozen=True)
+class Blend:
+    shares: np.ndarray
+    weights: np.ndarray
+    """What each member's log-probabilities are multiplied by, before `bias` is added."""
+    bias: np.ndarray
+    probabilities: np.ndarray
+
+
+def blend(y: np.ndarray, members: Sequence[np.ndarray], method: str) -> Blend:
+    """Mixes the members' out-of-fold probabilities into calibrated ones.
+
+    Members are calibrated one by one, mixed by their shares, and calibrated again. So one that
+    knows nothing says nothing, even in a plain mean.
+    """
+    logits = np.stack([log_probabilities(member) for member in members])
+    logits -= logits.mean(axis=2, keepdims=True)
+    scales, biases = map(np.array, zip(*(_calibrate(y, own) for own in logits), strict=True))
+    calibrated = scales[:, None, None] * logits + biases[:, None, :]
+    shares = np.full(len(members), 1 / len(members))
+    if len(members) > 1 and method != "mean":
+        found = _search(y, calibrated) if method == "search" else _regress(y, calibrated, _PULL)[0]
+        found[found < _SMALLEST_SHARE * found.sum()] = 0
+        shares = found / found.sum() if found.any() else shares
+    mixed = np.tensordot(shares, calibrated, 1)
+    scale, bias = _calibrate(y, mixed)
+    weights = scale * shares * scales
+    return Blend(shares, weights, scale * shares @ biases + bias, softmax(scale * mixed + bias))
+
+
+def _calibrate(y: np.ndarray, logits: np.ndarray) -> tuple[float, np.ndarray]:
+    """Platt scaling. The slope stays above zero, so that it never reverses or erases a ranking."""
+    centre = logits.mean(axis=0)
+    spread = float((logits - centre).std()) or 1
+    (slope,), bias = _regress(y, (logits - centre)[None] / spread, pull=0)
+    scale = slope / spread
+    return scale, bias - scale * centre
+
+
+def _regress(y: np.ndarray, logits: np.ndarray, pull: float) -> tuple[np.ndarray, np.ndarray]:
+    """The positive weight of each set of logits, and the bias, with the least cross-entropy."""
+    from scipy.optimize import minimize
+
+    count, rows, classes = logits.shape
+    # Platt's softened targets: n examples of a class cannot justify more than (n + 1) / (n + 2).
+    doubt = 1 / (np.bincount(y)[y, None] + 2)
+    target = np.where(np.eye(classes, dtype=bool)[y], 1 - doubt, doubt / (classes - 1))
+    start = np.r_[np.full(count, 1 / count), np.zeros(classes)]
+
+    def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
+        weights, bias = point[:count], point[count:]
+        fitted = softmax(np.einsum("m,mnk->nk", weights, logits) + bias)
+        errors, drift = fitted - target, weights - start[:count]
+        loss = -(target * np.log(fitted + 1e-300)).sum() + pull * drift @ drift
+        slopes = np.einsum("mnk,nk->m", logits, errors) + 2 * pull * drift
+        return loss / rows, np.r_[slopes, errors.sum(axis=0)] / rows
+
+    bounds = [(0.01, None)] * count + [(None, None)] * classes
+    point = minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds).x
+    return point[:count], point[count:]
+
+
+def _search(y: np.ndarray, logits: np.ndarray) -> np.ndarray:
+    """Greedy selection with replacement (Caruana et al. 2004), for AUROC."""
+    picks, total = np.zeros(len(logits)), np.zeros_like(logits[0])
+    for step in range(1, _SEARCH_STEPS + 1):
+        best = np.argmax([auroc(y, softmax((total + own) / step)) for own in logits])
+        picks[best] += 1
+        total += logits[best]
+    return picks

@@ -1,0 +1,60 @@
+"""The contract that every head keeps, as a check that outsiders can run on theirs."""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..featurestore import HmfsError
+from .crossfit import Examples, cross_fit
+from .evaluation.metrics import auroc
+from .lookup import find_head
+from .plan import Candidate
+from .saving import load_head, save_head
+
+
+def check_head(head: str | type) -> None:
+    """Raises `HmfsError`, naming the rule, if the head would not work in `hmfs fit`."""
+    from sklearn.base import clone
+
+    kind = find_head(head) if isinstance(head, str) else head
+    candidate = Candidate(kind.__name__, kind.__name__, kind, {})
+
+    def require(kept: Any, rule: str) -> None:
+        if not kept:
+            raise HmfsError(f"{kind.__name__} breaks the contract of a head. It must {rule}.")
+
+    settings = clone(kind()).get_params()
+    require(isinstance(getattr(kind, "search_space", {}), dict), "have a dict as search_space")
+    for name, values in candidate.search_space().items():
+        require(name in settings, f"have the setting {name!r}, which its search_space names")
+        is_range = isinstance(values, tuple) and len(values) == 2 and values[0] <= values[1]
+        require(is_range or isinstance(values, list), f"search {name!r} in a list or (low, high)")
+
+    for classes, widths in ((2, [12]), (3, [8, 60, 4])):
+        random, y = np.random.default_rng(0), np.arange(120) % classes
+        centres = random.normal(size=(classes, sum(widths)))
+        x = np.float32(centres[y] + random.normal(size=(len(y), sum(widths))))
+        examples = Examples(np.arange(len(y)).astype(str), x.copy(), y, np.arange(len(y)) // 60)
+        first, second = (
+            cross_fit(candidate.build(widths, 0), examples, True, lambda *_: None) for _ in range(2)
+        )
+        model = first.fold_models[0]
+        scores = np.asarray(model.predict_proba(examples.x))
+        require(np.array_equal(examples.x, x), "leave X as it is")
+        sums_to_one = scores.min() >= 0 and np.allclose(scores.sum(axis=1), 1, atol=1e-4)
+        require(sums_to_one, "give probabilities that sum to 1")
+        require(auroc(y, first.out_of_fold) > 0.8, f"learn {classes} classes that lie well apart")
+        repeats = np.array_equal(first.out_of_fold, second.out_of_fold)
+        require(repeats, "take all its randomness from a setting named random_state")
+        alone = model.predict_proba(x[:1])
+        require(
+            np.allclose(alone, scores[:1], atol=1e-4), "score a row alone as it does in a batch"
+        )
+        with tempfile.TemporaryDirectory() as folder:
+            save_head(model, Path(folder, "model"))
+            loaded = load_head(kind, Path(folder, "model"))
+        require(
+            np.allclose(loaded.predict_proba(x), scores), "score the same once saved and loaded"
+        )

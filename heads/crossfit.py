@@ -1,0 +1,129 @@
+"""Fits one head on each fold of train, which gives every row a score from a model blind to it."""
+
+import hashlib
+from collections.abc import Callable
+from copy import deepcopy
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ..featurestore import HmfsError
+from .ensemble import predict_all_classes
+from .estimators.base import Head
+from .lookup import accepts
+
+AfterFold = Callable[[int, np.ndarray], None]
+"""Called with a fold's number and the out-of-fold probabilities so far."""
+
+
+@dataclass(frozen=True)
+class Pool:
+    """Unlabelled memes, of which the surest `share` of each class get a pseudo-label."""
+
+    ids: np.ndarray
+    x: np.ndarray
+    share: float
+    adjust: Callable[[np.ndarray], np.ndarray]
+
+    def label(self, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        probabilities = self.adjust(probabilities)
+        labels, order = probabilities.argmax(axis=1), np.argsort(-probabilities.max(axis=1))
+        ranked = [order[labels[order] == label] for label in np.unique(labels)]
+        rows = np.concatenate([own[: round(self.share * len(own))] for own in ranked])
+        return rows, labels[rows]
+
+
+@dataclass(frozen=True)
+class Examples:
+    """All that a head may learn from. No dev or test label gets in here."""
+
+    ids: np.ndarray
+    x: np.ndarray
+    y: np.ndarray
+    folds: np.ndarray
+    weight: np.ndarray | None = None
+    pool: Pool | None = None
+
+    @property
+    def classes(self) -> int:
+        return int(self.y.max()) + 1
+
+    @property
+    def fold_count(self) -> int:
+        return int(self.folds.max()) + 1
+
+    def digest(self) -> bytes:
+        """Equal only for examples on which a search would go the same way."""
+        digest = hashlib.sha256()
+        for array in (self.x, self.y, self.folds, self.weight, self.pool and self.pool.x):
+            digest.update(b"" if array is None else np.ascontiguousarray(array).data)
+        return digest.digest()
+
+
+@dataclass(frozen=True)
+class CrossFit:
+    head: Any
+    out_of_fold: np.ndarray
+    fold_models: list[Any]
+    whole_model: Any = None
+
+    def models(self, examples: Examples, ensemble: bool) -> list[Any]:
+        """What scores new memes: the fold models, or one that saw every row.
+
+        A head that stops early needs rows to watch, so its fold models are always kept.
+        """
+        if ensemble or accepts(self.head, "validation"):
+            return self.fold_models
+        return [_fit(self.head, examples, None) if self.whole_model is None else self.whole_model]
+
+
+def cross_fit(head: Any, examples: Examples, ensemble: bool, after_fold: AfterFold) -> CrossFit:
+    if accepts(head, "folds") and not ensemble and examples.pool is None:
+        model = _fit(head, examples, None)
+        return CrossFit(head, model.out_of_fold(), [], model)
+    out_of_fold, models = np.full((len(examples.y), examples.classes), np.nan), []
+    for fold in range(examples.fold_count):
+        held = examples.folds == fold
+        models.append(_fit(head, examples, held))
+        out_of_fold[held] = predict_all_classes(models[-1], examples.x[held], examples.classes)
+        if not np.isfinite(out_of_fold[held]).all():
+            raise HmfsError(f"{type(head).__name__} gave scores that are NaN. Try other settings.")
+        after_fold(fold, out_of_fold)
+    return CrossFit(head, out_of_fold, models)
+
+
+def _fit(head: Any, examples: Examples, held: np.ndarray | None) -> Any:
+    """A copy of the head, fitted on the rows that are not held."""
+    rows = slice(None) if held is None else ~held
+    weight = np.ones(len(examples.y)) if examples.weight is None else examples.weight
+    columns = [a[rows] for a in (examples.ids, examples.x, examples.y, weight, examples.folds)]
+    validation = None if held is None else (examples.x[held], examples.y[held])
+
+    def fitted(columns: list[np.ndarray]) -> Any:
+        ids, x, y, weight, folds = columns
+        offered = {
+            "sample_weight": None if examples.weight is None else weight,
+            "folds": folds,
+            "validation": validation,
+        }
+        given = {k: value for k, value in offered.items() if value is not None and accepts(head, k)}
+        model = deepcopy(head)
+        try:
+            model.fit(x, y, **given)
+        except (ValueError, TypeError) as error:
+            if isinstance(head, Head):
+                raise
+            name = type(head).__name__
+            raise HmfsError(f"{name} could not be fitted: {error} Check its settings.") from error
+        if isinstance(model, Head) and (memory := getattr(model, "memory_", None)):
+            memory["id"] = ids
+        return model
+
+    model = fitted(columns)
+    if (pool := examples.pool) is None:
+        return model
+    # Each fold makes its own pseudo-labels, or they would carry its held-out labels back in.
+    sure, labels = pool.label(predict_all_classes(model, pool.x, examples.classes))
+    extra = pool.ids[sure], pool.x[sure], labels, np.ones(len(sure)), np.full(len(sure), -1)
+    return fitted([np.concatenate(pair) for pair in zip(columns, extra, strict=True)])

@@ -1,0 +1,75 @@
+"""The model inside a run: one or more heads, whose log-probabilities are weighted and added.
+
+The weights and the bias are the blend and the calibration at once.
+"""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Self
+from zipfile import BadZipFile
+
+import numpy as np
+from safetensors import SafetensorError
+
+from ..featurestore import HmfsError
+from .estimators.base import softmax
+from .lookup import saved_head
+from .saving import load_head, save_head
+
+
+def log_probabilities(probabilities: np.ndarray) -> np.ndarray:
+    return np.log(probabilities.clip(1e-12))
+
+
+def predict_all_classes(model: Any, x: np.ndarray, classes: int) -> np.ndarray:
+    """A model's probabilities, with next to none for a class that its fold happened to lack."""
+    probabilities = np.full((len(x), classes), 1e-4)
+    probabilities[:, model.classes_] = model.predict_proba(x)
+    return probabilities
+
+
+@dataclass(frozen=True)
+class Member:
+    head: str
+    models: list[Any]
+    """One fitted on all of train, or one for each fold."""
+    weight: float
+
+
+@dataclass(frozen=True)
+class Ensemble:
+    members: list[Member]
+    bias: np.ndarray
+    means: np.ndarray
+    """The mean training row, which stands for "nothing in particular" in an explanation."""
+
+    def probabilities(self, x: np.ndarray) -> np.ndarray:
+        logits = np.tile(self.bias, (len(x), 1))
+        for member in self.members:
+            for model in member.models:
+                own = log_probabilities(predict_all_classes(model, x, len(self.bias)))
+                logits += member.weight / len(member.models) * own
+        return softmax(logits)
+
+    def save(self, folder: Path) -> None:
+        members = []
+        for index, member in enumerate(self.members):
+            members.append({**vars(member), "models": len(member.models)})
+            for fold, model in enumerate(member.models):
+                save_head(model, folder / f"model-{index}-{fold}")
+        record = {"members": members, "bias": self.bias.tolist(), "means": self.means.tolist()}
+        (folder / "model.json").write_text(json.dumps(record))
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        try:
+            record = json.loads((folder / "model.json").read_bytes())
+            members = []
+            for index, member in enumerate(record["members"]):
+                head, folds = saved_head(member["head"]), range(member["models"])
+                models = [load_head(head, folder / f"model-{index}-{fold}") for fold in folds]
+                members.append(Member(member["head"], models, member["weight"]))
+            return cls(members, np.array(record["bias"]), np.float32(record["means"]))
+        except (OSError, ValueError, LookupError, TypeError, SafetensorError, BadZipFile) as error:
+            raise HmfsError(f"the run in {folder} is damaged ({error}). Fit it again.") from None

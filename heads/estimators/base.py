@@ -1,0 +1,114 @@
+"""What the built-in heads share: scikit-learn's conventions and standardised inputs."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, fields
+from typing import Annotated, Any, ClassVar, Self
+
+import numpy as np
+
+from ..settings import Kind, is_number
+
+# A list is a choice. A pair is a range: of integers if both ends are, and logarithmic if it spans
+# a factor of ten or more.
+SearchSpace = dict[str, list[Any] | tuple[float, float]]
+
+_WEIGHTS = Kind(
+    "a list with a weight for each feature, such as [1,0.5]",
+    lambda value: (
+        isinstance(value, list | tuple)
+        and all(is_number(weight) and weight >= 0 for weight in value)
+        and any(value)
+    ),
+)
+
+
+@dataclass(eq=False, kw_only=True)
+class Head:
+    """A scikit-learn classifier whose settings are dataclass fields, and whose state is arrays.
+
+    It does not inherit from BaseEstimator, so that scoring need not import scikit-learn.
+    """
+
+    widths: Sequence[int] | None = None
+    """The width of each feature, as they lie side by side in `X`."""
+    emphasis: Annotated[Sequence[float] | None, _WEIGHTS] = None
+    random_state: int = 0
+
+    search_space: ClassVar[SearchSpace] = {}
+
+    def predict_proba(self, X: Any) -> np.ndarray:
+        X = np.asarray(X, np.float32)
+        if X.ndim != 2 or X.shape[1] != self.n_features_in_:
+            raise ValueError(f"X has shape {X.shape}, not (rows, {self.n_features_in_}).")
+        parts = np.array_split(X, len(X) // 4096 + 1)
+        return np.concatenate([self._probabilities(self._standardise(part)) for part in parts])
+
+    def predict(self, X: Any) -> np.ndarray:
+        return self.classes_[self.predict_proba(X).argmax(axis=1)]
+
+    def score(self, X: Any, y: Any) -> float:
+        return float(np.mean(self.predict(X) == y))
+
+    def learned(self) -> dict[str, Any]:
+        """Figures worth showing after a fit: numbers, or arrays with one for each feature."""
+        return {}
+
+    def get_params(self, deep: bool = True) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def set_params(self, **params: Any) -> Self:
+        if strangers := params.keys() - self.get_params().keys():
+            raise ValueError(f"{type(self).__name__} has no setting {strangers.pop()!r}.")
+        vars(self).update(params)
+        return self
+
+    def __sklearn_tags__(self) -> Any:
+        from sklearn.utils import ClassifierTags, Tags, TargetTags
+
+        return Tags("classifier", TargetTags(required=True), classifier_tags=ClassifierTags())
+
+    @property
+    def n_features_in_(self) -> int:
+        return len(self.center_)
+
+    def _probabilities(self, z: np.ndarray) -> np.ndarray:
+        raise NotImplementedError
+
+    def _begin(self, X: Any, y: Any, weight: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Learns the classes and the scaling; gives standardised rows, class indices and weights.
+
+        Each value is standardised. Each feature then gets the same total variance, however wide
+        it is, times its `emphasis`.
+        """
+        X = np.asarray(X, np.float32)
+        self.classes_, y = np.unique(y, return_inverse=True)
+        self.widths_ = widths = np.array(self.widths or [X.shape[1]])
+        emphasis = np.array(self.emphasis or [1] * len(widths), float)
+        if len(emphasis) != len(widths) or widths.sum() != X.shape[1]:
+            raise ValueError(
+                f"emphasis and widths need one entry for each of {len(widths)} features"
+            )
+        self.center_ = X.mean(axis=0, dtype=float).astype(np.float32)
+        z = X - self.center_
+        spread = np.sqrt(np.einsum("ij,ij->j", z, z) / len(z))
+        share = np.repeat(emphasis / emphasis.sum() * widths.sum() / widths, widths)
+        varies = spread > 1e-6 * np.abs(self.center_)
+        self.scale_ = (varies * np.sqrt(share) / np.where(varies, spread, 1)).astype(np.float32)
+        z *= self.scale_
+        return z, y, np.ones(len(y), np.float32) if weight is None else np.float32(weight)
+
+    def _standardise(self, X: Any) -> np.ndarray:
+        z = np.asarray(X, np.float32) - self.center_
+        z *= self.scale_
+        return z
+
+    def _indexed(self, validation: tuple[Any, Any]) -> tuple[np.ndarray, np.ndarray]:
+        """Validation rows, standardised, less those of a class that training lacks."""
+        X, y = validation
+        known = np.isin(y, self.classes_)
+        return self._standardise(X)[known], np.searchsorted(self.classes_, np.asarray(y)[known])
+
+
+def softmax(logits: np.ndarray) -> np.ndarray:
+    odds = np.exp(logits - logits.max(axis=-1, keepdims=True))
+    return odds / odds.sum(axis=-1, keepdims=True)

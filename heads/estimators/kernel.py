@@ -1,0 +1,48 @@
+"""Kernel logistic regression, in time and memory that grow linearly with the rows."""
+
+import warnings
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+
+from ..settings import Positive, Width
+from .base import SearchSpace
+from .components import Compressing
+from .logistic import Logistic
+
+
+@dataclass(eq=False, kw_only=True)
+class Kernel(Logistic, Compressing):
+    """Logistic regression on a meme's closeness to cluster centres (the Nystrom method).
+
+    Closeness is a product over the features, so it sees image and caption acting together.
+    """
+
+    centres: Width = 512
+    gamma: Positive = 1.2
+
+    search_space: ClassVar[SearchSpace] = {"gamma": (0.2, 4.0), "components": (16, 256)}
+
+    def _learn_inputs(self, z: np.ndarray) -> tuple[np.ndarray, float]:
+        from sklearn.cluster import KMeans
+
+        points = self._learn_components(z)
+        count = min(self.centres, max(1, len(points) // 2))
+        clusters = KMeans(count, init="random", max_iter=5, random_state=self.random_state)
+        with warnings.catch_warnings(action="ignore"):  # Copies can leave some clusters empty.
+            # In doubles, so that the order in which threads add up a cluster rounds away.
+            self.centres_ = clusters.fit(points.astype(float)).cluster_centers_.astype(np.float32)
+        strengths, turn = np.linalg.eigh(self._closeness(self.centres_).astype(float))
+        self.whitening_ = (turn / np.sqrt(strengths.clip(0) + 1e-3)).astype(np.float32)
+        inputs = self._closeness(points) @ self.whitening_
+        self.offset_ = inputs.mean(axis=0)
+        return inputs - self.offset_, 0.5
+
+    def _probabilities(self, z: np.ndarray) -> np.ndarray:
+        inputs = self._closeness(self._compress(z)) @ self.whitening_
+        return super()._probabilities(inputs - self.offset_)
+
+    def _closeness(self, points: np.ndarray) -> np.ndarray:
+        lengths = np.square(points).sum(axis=1)[:, None] + np.square(self.centres_).sum(axis=1)
+        return np.exp(-self.gamma * (lengths - 2 * points @ self.centres_.T))

@@ -1,0 +1,126 @@
+"""Logistic regression that picks its own penalty, and solves all its folds together."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, Self
+
+import numpy as np
+
+from ..evaluation.metrics import auroc
+from ..folds import make_folds
+from ..settings import POSITIVE
+from .base import Head, SearchSpace, softmax
+from .components import principal_axes
+
+# Values of C for rows of unit length. Embeddings mostly want one of the first few.
+_PATH = (0.1, 0.4, 1.5, 6, 25, 100, 400, 1600)
+
+
+@dataclass(eq=False, kw_only=True)
+class Logistic(Head):
+    """L2-penalised logistic regression. `C` is scikit-learn's; None chooses it on the folds."""
+
+    C: Annotated[float | None, POSITIVE] = None
+
+    search_space: ClassVar[SearchSpace] = {"C": (1e-5, 1.0)}
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, folds: Any = None) -> Self:
+        """`folds` numbers each row's fold; a row in fold -1 is never held out."""
+        z, y, weight = self._begin(X, y, sample_weight)
+        if folds is None:
+            folds = make_folds(y, np.arange(len(y)), 5, self.random_state)
+        z, length = self._learn_inputs(z)
+        solver = _Solver(z, y, weight, np.asarray(folds), self.random_state)
+        held, best = np.asarray(folds) >= 0, -np.inf
+        for C in [self.C] if self.C else [step / length for step in _PATH]:
+            coefficients, out_of_fold = solver.solve(C)
+            score = auroc(y[held], out_of_fold[held])
+            if score < best:
+                break
+            gain, best = score - best, score
+            self.C_, self.coefficients_, self._out_of_fold = np.array(C), coefficients, out_of_fold
+            if gain < 1e-4:
+                break
+        return self
+
+    def out_of_fold(self) -> np.ndarray:
+        """Each training row's probabilities, from the model that did not see its fold."""
+        return self._out_of_fold
+
+    def learned(self) -> dict[str, Any]:
+        return {"C": float(self.C_)}
+
+    def _learn_inputs(self, z: np.ndarray) -> tuple[np.ndarray, float]:
+        """The centred rows that the regression reads, and their typical squared length."""
+        return z, z.shape[1]
+
+    def _probabilities(self, z: np.ndarray) -> np.ndarray:
+        return _from_logits(z @ self.coefficients_[:-1] + self.coefficients_[-1])
+
+
+def _from_logits(logits: np.ndarray) -> np.ndarray:
+    """Probabilities from a logit for each class or, for two classes, from the second's alone."""
+    if logits.shape[-1] > 1:
+        return softmax(logits.astype(float))
+    positive = 0.5 + 0.5 * np.tanh(logits.astype(float) / 2)
+    return np.concatenate([1 - positive, positive], axis=-1)
+
+
+class _Solver:
+    """One model for each fold and a last one for all rows, as a single L-BFGS problem.
+
+    A step costs what reading the rows costs, however many models share it. Steps are few since
+    the variables are scaled by the curvature along the principal axes, and start where the
+    previous penalty ended.
+    """
+
+    def __init__(
+        self, z: np.ndarray, y: np.ndarray, weight: np.ndarray, folds: np.ndarray, seed: int
+    ) -> None:
+        models, classes = folds.max() + 2, y.max() + 1
+        self.z, self.folds, self.outputs = z, folds, 1 if classes == 2 else classes
+        self.truth = np.eye(classes, dtype=np.float32)[y][:, None, -self.outputs :]
+        self.weight = (weight[:, None] * (folds[:, None] != np.arange(models)))[:, :, None]
+        self.axes, self.variances = principal_axes(z, 48, seed)
+        self.coefficients = np.zeros((z.shape[1] + 1, models * self.outputs), np.float32)
+
+    def solve(self, C: float) -> tuple[np.ndarray, np.ndarray]:
+        """The coefficients for all rows, intercept last, and the out-of-fold probabilities."""
+        from scipy.optimize import minimize
+
+        start, bend = self.coefficients, float(self.weight[:, -1].sum()) / 6
+        rest = (1 / C + bend * float(self.variances[-1]) / 2) ** -0.5
+        along = ((1 / C + bend * self.variances) ** -0.5 - rest)[:, None]
+
+        def scaled(flat: np.ndarray) -> np.ndarray:
+            step = flat.astype(np.float32).reshape(start.shape)
+            slopes = rest * step[:-1] + self.axes @ (along * (self.axes.T @ step[:-1]))
+            return np.vstack([slopes, step[-1] * bend**-0.5])
+
+        def objective(flat: np.ndarray) -> tuple[float, np.ndarray]:
+            loss, gradient = self._loss(start + scaled(flat), C)
+            return loss, scaled(gradient).ravel().astype(float)
+
+        options = {"gtol": 2e-3, "ftol": 1e-5, "maxiter": 200}
+        found = minimize(
+            objective, np.zeros(start.size), jac=True, method="L-BFGS-B", options=options
+        )
+        self.coefficients = start + scaled(found.x)
+        logits = self._logits(self.coefficients)[np.arange(len(self.z)), self.folds]
+        return self.coefficients[:, -self.outputs :].copy(), _from_logits(logits)
+
+    def _logits(self, coefficients: np.ndarray) -> np.ndarray:
+        logits = self.z @ coefficients[:-1] + coefficients[-1]
+        return logits.reshape(len(self.z), -1, self.outputs)
+
+    def _loss(self, coefficients: np.ndarray, C: float) -> tuple[float, np.ndarray]:
+        logits, slopes = self._logits(coefficients), coefficients[:-1]
+        if self.outputs == 1:
+            normaliser = np.logaddexp(0, logits)
+        else:
+            top = logits.max(axis=2, keepdims=True)
+            normaliser = top + np.log(np.exp(logits - top).sum(axis=2, keepdims=True))
+        right = (logits * self.truth).sum(axis=2, keepdims=True)
+        loss = (self.weight * (normaliser - right)).sum(dtype=float)
+        errors = (self.weight * (np.exp(logits - normaliser) - self.truth)).reshape(len(logits), -1)
+        gradient = np.vstack([(errors.T @ self.z).T + slopes / C, errors.sum(axis=0)])
+        return loss + np.square(slopes).sum(dtype=float) / (2 * C), gradient

@@ -1,0 +1,106 @@
+"""Gradient-boosted trees, on a few informative columns made from the features."""
+
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, Self
+
+import numpy as np
+
+from ..settings import Amount, Count, Positive, Share, whole
+from .base import SearchSpace, softmax
+from .components import Compressing, principal_axes
+
+_TREES_WITHOUT_VALIDATION = 200
+
+
+@dataclass(eq=False, kw_only=True)
+class XGBoost(Compressing):
+    """XGBoost, with the settings under its own names. It stops early when given `validation`.
+
+    An embedding spreads what it knows over hundreds of values, and a tree reads one at a time.
+    So the trees get the leading components, the direction of each class's mean, and the
+    `columns` single values that differ most between classes.
+    """
+
+    columns: Annotated[int, whole(0, 100_000)] = 16
+    n_estimators: Annotated[int | None, whole(1, 100_000)] = None
+    learning_rate: Positive = 0.05
+    max_depth: Annotated[int, whole(1, 20)] = 6
+    min_child_weight: Amount = 5
+    subsample: Share = 0.5
+    colsample_bynode: Share = 0.25
+    reg_lambda: Amount = 10
+    max_bin: Annotated[int, whole(2, 1024)] = 32
+    patience: Count = 30
+
+    search_space: ClassVar[SearchSpace] = {
+        "learning_rate": (0.02, 0.2),
+        "max_depth": (3, 8),
+        "min_child_weight": (1.0, 30.0),
+        "subsample": (0.4, 1.0),
+        "colsample_bynode": (0.1, 0.8),
+        "components": (12, 128),
+    }
+
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, validation: Any = None) -> Self:
+        import xgboost
+
+        z, y, weight = self._begin(X, y, sample_weight)
+        self._learn_columns(z, y)
+        rows = xgboost.QuantileDMatrix(self._columns(z), y, weight=weight, max_bin=self.max_bin)
+        watched = []
+        if validation is not None and len((held := self._indexed(validation))[1]):
+            watched = [(xgboost.DMatrix(self._columns(held[0]), held[1]), "validation")]
+        booster = xgboost.train(
+            self._booster_settings(len(y)),
+            rows,
+            self.n_estimators or (1000 if watched else _TREES_WITHOUT_VALIDATION),
+            evals=watched,
+            early_stopping_rounds=self.patience if watched else None,
+            verbose_eval=False,
+        )
+        self._booster = booster[: booster.best_iteration + 1] if watched else booster
+        self.trees_ = np.frombuffer(self._booster.save_raw("ubj"), np.uint8)
+        return self
+
+    def learned(self) -> dict[str, Any]:
+        return {"trees": self._loaded().num_boosted_rounds()}
+
+    def _booster_settings(self, rows: int) -> dict[str, Any]:
+        names = "learning_rate", "max_depth", "subsample", "colsample_bynode", "max_bin"
+        classes = len(self.classes_)
+        # These two are sums over rows, and would forbid every split of a small set.
+        small = min(1, rows / 1000)
+        return {
+            **{name: getattr(self, name) for name in names},
+            **({"num_class": classes} if classes > 2 else {}),
+            "objective": "multi:softprob" if classes > 2 else "binary:logistic",
+            "min_child_weight": self.min_child_weight * small,
+            "reg_lambda": self.reg_lambda * small,
+            "seed": self.random_state,
+        }
+
+    def _learn_columns(self, z: np.ndarray, y: np.ndarray) -> None:
+        points = self._learn_components(z)
+        self.turn_ = principal_axes(points, self.components, self.random_state)[0]
+        members = np.eye(len(self.classes_), dtype=np.float32)[y]
+        sums = members.T @ z
+        self.directions_ = (sums / len(y)).T[:, int(len(sums) == 2) :].copy()
+        difference = (np.square(sums) / members.sum(axis=0)[:, None]).sum(axis=0)
+        narrow = np.flatnonzero(np.repeat(self.widths_ <= self.components, self.widths_))
+        self.chosen_ = np.union1d(narrow, np.argsort(-difference, kind="stable")[: self.columns])
+
+    def _columns(self, z: np.ndarray) -> np.ndarray:
+        return np.hstack([self._compress(z) @ self.turn_, z @ self.directions_, z[:, self.chosen_]])
+
+    def _loaded(self) -> Any:
+        if not hasattr(self, "_booster"):
+            import xgboost
+
+            self._booster = xgboost.Booster(model_file=bytearray(self.trees_))
+        return self._booster
+
+    def _probabilities(self, z: np.ndarray) -> np.ndarray:
+        margins = self._loaded().inplace_predict(self._columns(z), predict_type="margin")
+        if margins.ndim == 1:
+            margins = np.column_stack([np.zeros_like(margins), margins])
+        return softmax(margins.astype(float))

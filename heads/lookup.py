@@ -1,0 +1,68 @@
+"""From a head's name to its class: built in, an entry point, or `module:Name`."""
+
+import sys
+from importlib import import_module
+from inspect import signature
+from pathlib import Path
+from typing import Any
+
+from ..featurestore import HmfsError, unknown
+from . import estimators, trust
+
+ENTRY_POINTS = "hmfs.heads"
+
+
+def find_head(name: str) -> type:
+    """The class that the user named. Naming a `module:Name` is what allows its runs to load."""
+    if ":" not in name:
+        return _registered(name)
+    head = _imported(name, Path.cwd())
+    trust.grant([name])
+    return head
+
+
+def saved_head(name: str) -> type:
+    """The class that a run's files name. Files may come from anyone, so it must be trusted."""
+    if ":" not in name:
+        return _registered(name)
+    trust.require([name])
+    return _imported(name, trust.folder_of(name))
+
+
+def accepts(head: Any, argument: str) -> bool:
+    """Whether the head's `fit` takes an optional argument."""
+    return argument in signature(head.fit).parameters
+
+
+def _registered(name: str) -> type:
+    if place := estimators.BUILT_IN.get(name):
+        module, attribute = place.split(":")
+        return getattr(import_module(f"{estimators.__name__}.{module}"), attribute)
+    from importlib.metadata import entry_points
+
+    installed = entry_points(group=ENTRY_POINTS)
+    if name not in installed.names:
+        raise unknown("head", name, ["auto", *estimators.BUILT_IN, *sorted(installed.names)])
+    return _imported(installed[name].value, None)
+
+
+def _imported(name: str, folder: Path | None) -> type:
+    from pkgutil import resolve_name
+
+    # A console script leaves the user's folder off the path. It goes last, to shadow nothing.
+    extra = [str(folder)] if folder else []
+    sys.path += extra
+    try:
+        head = resolve_name(name)
+    except (ImportError, AttributeError, ValueError) as error:
+        raise HmfsError(
+            f"cannot import the head {name!r}: {error}. "
+            "Install its package, or run hmfs in the folder that holds it."
+        ) from None
+    finally:
+        for path in extra:
+            sys.path.pop(len(sys.path) - 1 - sys.path[::-1].index(path))
+    needed = ("fit", "predict_proba", "get_params", "set_params")
+    if not isinstance(head, type) or not all(hasattr(head, method) for method in needed):
+        raise HmfsError(f"{name!r} is not a head. Name a class with {', '.join(needed)}.")
+    return head

@@ -1,0 +1,63 @@
+"""What a new run writes down about single memes: its training rows, and a score for every meme."""
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+
+from ..featurestore.arrays import mask, to_matrix
+from ..featurestore.progress import log
+from ..featurestore.views import identifier
+from ..queries import Database
+from ..queries.groups import find_groups, read_identities
+from .evaluation.metrics import Metric, measure
+from .run import HELD_OUT, TRAINING, Run
+from .saving import to_column
+from .training_set import TrainingSet
+
+_PAGE = 8192
+
+
+def record_memes(
+    db: Database, run: Run, data: TrainingSet, out_of_fold: np.ndarray
+) -> tuple[str, int, dict[str, Metric]] | None:
+    """Writes the run's Parquet files. Returns what stands for dev, its size and its metrics."""
+    training = data.rows.append_column("probabilities", to_column(out_of_fold))
+    pq.write_table(training, run.folder / TRAINING)
+    if data.held_out:
+        pq.write_table(pa.table({"id": data.held_out}), run.folder / HELD_OUT)
+
+    memes = db.select(["id", "split"], expressions={"y": identifier(run.target)})
+    trained = mask(pc.is_in(memes["id"], training["id"]))
+    probabilities = np.empty((len(memes), len(run.classes)))
+    probabilities[trained] = out_of_fold
+    others = np.flatnonzero(~trained)
+    for start in range(0, len(others), _PAGE):
+        rows = others[start : start + _PAGE]
+        vectors = [to_matrix(db.snapshot.values(feature, rows)) for feature in run.features]
+        probabilities[rows] = run.probabilities(np.hstack(vectors))
+
+    ids, dev = memes["id"], mask(pc.equal(memes["split"], "dev"))
+    if data.held_out:
+        dev = mask(pc.is_in(ids, pa.array(data.held_out)))
+    for rows in (dev, mask(pc.equal(memes["split"], "test"))) if run.rules else ():
+        chosen = ids.filter(rows).to_pylist()
+        probabilities[rows] = run.with_rules(db.store, chosen, probabilities[rows])
+    scored, decided = np.isfinite(probabilities[:, 0]), run.decide(probabilities)
+    predictions = {
+        "id": ids,
+        "score": run.scores(probabilities),
+        "label": pa.array(run.classes).take(decided),
+        "out_of_fold": trained,
+    }
+    pq.write_table(pa.table(predictions).filter(scored), run.folder / "predictions.parquet")
+
+    truth = run.class_indices(memes["y"].to_pylist())
+    dev &= truth >= 0
+    if lacking := (dev & ~scored).sum():
+        log.warning(f"{lacking:,} of {dev.sum():,} dev memes lack a feature, and are not scored")
+    if not (dev := dev & scored).any():
+        return None
+    groups = find_groups(read_identities(db.store, ids.filter(dev).to_pylist()))
+    metrics = measure(truth[dev], probabilities[dev], decided[dev], groups)
+    return "held-out" if data.held_out else "dev", int(dev.sum()), metrics

@@ -1,0 +1,207 @@
+"""Which memes a run learns from, with which features, in which folds."""
+
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..featurestore import Feature, HmfsError, Progress
+from ..featurestore.arrays import is_vector, mask
+from ..featurestore.columns import IMAGE_HASH, TEXT_HASH
+from ..featurestore.features import DONE
+from ..featurestore.progress import log
+from ..featurestore.views import ROW, identifier
+from ..queries import Database, Matrix, read_matrix
+from ..queries.absence import NOT_EMBEDDED, reason_absent
+from ..queries.groups import find_groups, read_identities
+from .crossfit import Examples, Pool
+from .folds import make_folds
+from .plan import Options
+from .rules import apply_rules
+from .target import find_classes
+
+DEFAULT_FEATURES = ("siglip2", "siglip2_text")
+_FEWEST_TO_HOLD_OUT = 5
+
+
+@dataclass(frozen=True)
+class TrainingSet:
+    examples: Examples
+    rows: pa.Table
+    """Each example's `id`, `label`, input hashes, `group` and `fold`."""
+    features: list[Feature]
+    widths: list[int]
+    classes: list
+    held_out: list[str]
+    left_out: dict[str, int]
+    """Labelled memes without a vector, by reason."""
+
+
+def read_training_set(
+    db: Database,
+    names: Sequence[str],
+    target: str,
+    where: str | None,
+    options: Options,
+    seed: int,
+    progress: Progress,
+) -> TrainingSet:
+    selected = db.select([ROW, "id", "split"], where=where, expressions={"y": identifier(target)})
+    labelled, unsplit = _labelled_for_training(selected, target, where)
+    features = list(dict.fromkeys(map(db.feature, names))) or _default_features(db, labelled)
+    memes = _read(db, features, labelled)
+    memes.require_embedded("training")
+    usable = memes.present & np.isfinite(memes.x).all(axis=1)
+    reasons = (why or "not finite" for why in memes.take(~usable).reasons)
+    left_out = dict(Counter(reasons).most_common())
+    if left_out:
+        why = "; ".join(f"{reason} ({count:,})" for reason, count in list(left_out.items())[:3])
+        if not usable.any():
+            raise HmfsError(f"no training meme has all the features: {why}. Set --features.")
+        log.warning(f"left out {(~usable).sum():,} of {len(usable):,} training memes: {why}")
+
+    ids, values = np.array(labelled["id"].to_pylist(), object), labelled["y"].to_pylist()
+    groups = find_groups(read_identities(db.store, ids.tolist(), progress))
+    held = np.zeros(len(ids), bool)
+    if unsplit and options.holdout and "dev" not in db.select(["split"])["split"].unique().tolist():
+        held = _hold_out(values, groups, options.holdout)
+    rows = np.flatnonzero(usable & ~held)
+    values, groups, memes = [values[row] for row in rows], groups[rows], memes.take(rows)
+    classes = find_classes(target, values, options.positive)
+    y = np.array([classes.index(value) for value in values])
+    folds = make_folds(y, groups, options.folds, seed)
+    _require_two_classes_in_every_fit(y, folds, target, classes)
+
+    examples = Examples(ids[rows], memes.x, y, folds, _weights(y, groups, options))
+    if options.pseudo_labels:
+        examples = replace(examples, pool=_pool(db, features, selected, options))
+    table = memes.rows.append_column("label", labelled["y"].take(rows))
+    table = table.append_column("group", pa.array(groups)).append_column("fold", pa.array(folds))
+    widths = list(memes.widths)
+    return TrainingSet(examples, table, features, widths, classes, ids[held].tolist(), left_out)
+
+
+def _labelled_for_training(
+    memes: pa.Table, target: str, where: str | None
+) -> tuple[pa.Table, bool]:
+    """The labelled memes of train or, where there is no train, those in no split; and which."""
+    labelled = memes.filter(pc.invert(memes["y"].is_null(nan_is_null=True)))
+    train = labelled.filter(pc.equal(labelled["split"], "train"))
+    unsplit = labelled.filter(labelled["split"].is_null())
+    if len(train) and len(unsplit):
+        log.warning(
+            f"{len(unsplit):,} labelled memes are in no split, and are not used. "
+            "To train on them, ingest them with --split train."
+        )
+    if not len(train) and not len(unsplit):
+        step = (
+            "Loosen --where." if where else "Ingest labels for train, or choose another --target."
+        )
+        among = " that meets --where" * bool(where)
+        raise HmfsError(f"no training meme{among} has a value for {target!r}. {step}")
+    return (train, False) if len(train) else (unsplit, True)
+
+
+def _read(db: Database, features: Sequence[Feature], memes: pa.Table) -> Matrix:
+    db.connection.register("chosen_for_training", memes.select(["id"]))
+    where = "id IN (SELECT id FROM chosen_for_training)"
+    return read_matrix(db, features, ["id", IMAGE_HASH, TEXT_HASH], where=where)
+
+
+def _default_features(db: Database, memes: pa.Table) -> list[Feature]:
+    snapshot = db.snapshot
+    vectors = {n: f for n, f in snapshot.features.items() if is_vector(snapshot.kind(f))}
+    if not vectors:
+        raise HmfsError("the store has no features to learn from. Run: hmfs embed")
+    has_pair = all(name in vectors for name in DEFAULT_FEATURES)
+    features = [vectors[name] for name in (DEFAULT_FEATURES if has_pair else vectors)]
+
+    def outcomes(feature: Feature) -> set[str]:
+        state = snapshot.state(feature).take(memes[ROW])
+        lacking = state.filter(~mask(pc.equal(state["outcome"], DONE))).to_pylist()
+        done = {DONE} if len(lacking) < len(state) else set()
+        return done | {reason_absent(feature, meme["key"], meme["outcome"]) for meme in lacking}
+
+    found = {feature: outcomes(feature) for feature in features}
+    # An image feature of memes that are only captions would leave every one of them out.
+    features = [f for f in features if found[f] & {DONE, NOT_EMBEDDED}] or features
+    if not has_pair:
+        features = [f for f in features if NOT_EMBEDDED not in found[f]] or features
+    log.info(f"Features: {', '.join(feature.name for feature in features)}")
+    return features
+
+
+def _hold_out(values: list, groups: np.ndarray, share: float) -> np.ndarray:
+    """One fold, the same for every seed and feature, so that runs can be compared on it."""
+    _, y, counts = np.unique(values, return_inverse=True, return_counts=True)
+    held = np.zeros(len(y), bool)
+    if len(counts) > 1 and np.sort(counts)[-2] >= _FEWEST_TO_HOLD_OUT:
+        held = make_folds(y, groups, round(1 / share), seed=0) == 0
+    if held.all() or not held.any():
+        return np.zeros(len(y), bool)
+    log.info(
+        f"The memes have no splits, so {held.sum():,} of {len(held):,} are held out as dev, with "
+        "reposts and templates kept together. To train on all of them: --set holdout=0"
+    )
+    return held
+
+
+def _require_two_classes_in_every_fit(
+    y: np.ndarray, folds: np.ndarray, target: str, classes: list
+) -> None:
+    for fold in range(folds.max() + 1):
+        if len(rest := np.unique(y[folds != fold])) < 2:
+            scarce = classes[np.setdiff1d(y, rest)[0]]
+            raise HmfsError(
+                f"the training memes with {target} = {scarce!r} are one meme, or share a picture "
+                "or caption, so none is left to check a fit on. Label more of that class."
+            )
+
+
+def _weights(y: np.ndarray, groups: np.ndarray, options: Options) -> np.ndarray | None:
+    if not options.weighs_rows:
+        return None
+    weights = np.ones(len(y))
+    if options.class_weight == "balanced":
+        weights /= np.bincount(y)[y]
+    elif options.class_weight:
+        if y.max() > 1:
+            raise HmfsError(
+                "only two classes have a positive one. Use: --set class_weight=balanced"
+            )
+        weights[y == 1] = options.class_weight
+    # Confounders share a picture or a caption and differ in label.
+    labels_in_group = np.bincount(np.unique(np.c_[groups, y], axis=0)[:, 0])
+    weights[labels_in_group[groups] > 1] *= options.confounders
+    return weights / weights.mean()
+
+
+def _pool(db: Database, features: Sequence[Feature], selected: pa.Table, options: Options) -> Pool:
+    """Memes to pseudo-label. Whether one of dev or test has a label plays no part in this."""
+    if options.pseudo_split:
+        pool = db.select(["id", "split"], split=options.pseudo_split)
+    else:
+        pool = selected
+    apart = mask(pc.is_in(pool["split"], pa.array(["dev", "test"])))
+    unlabelled = mask(pc.is_in(pool["id"], selected.filter(selected["y"].is_null())["id"]))
+    memes = _read(
+        db, features, pool.filter(np.where(apart, bool(options.pseudo_split), unlabelled))
+    )
+    memes.require_embedded("unlabelled")
+    memes = memes.take(memes.present & np.isfinite(memes.x).all(axis=1))
+    if not len(memes):
+        raise HmfsError(
+            "there are no unlabelled memes to pseudo-label outside dev and test. Ingest some, or "
+            "name a split whose labels will be ignored: --set pseudo_split=test"
+        )
+    ids = memes.rows["id"].to_pylist()
+    identities = read_identities(db.store, ids) if options.rules else None
+    return Pool(
+        np.array(ids, object),
+        memes.x,
+        options.pseudo_labels or 1,
+        lambda p: p if identities is None else apply_rules(p, identities),
+    )
