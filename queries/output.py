@@ -9,11 +9,11 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-from uuid import uuid4
 
 import pyarrow as pa
 
 from ..featurestore.errors import HmfsError
+from ..featurestore.files import replacing
 
 # What a spreadsheet would run as a formula. A plain negative number is not one.
 _FORMULA = re.compile(r"(?!-\d+(\.\d+)?\Z)\s*[=+\-@\t\r\uff1d\uff0b\uff0d\uff20]")
@@ -23,7 +23,7 @@ _BATCH_ROWS = 1024
 def write_table(table: pa.Table, path: str | os.PathLike[str]) -> None:
     """Writes CSV, JSONL or Parquet, as the file's name says."""
     write = _WRITERS[table_format(path)]
-    with replacing(path) as draft:
+    with writing(path) as draft:
         write(table, draft)
 
 
@@ -47,22 +47,19 @@ def check_destination(path: str | os.PathLike[str]) -> Path:
 
 
 @contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
+def writing(path: str | os.PathLike[str]) -> Iterator[Path]:
     """A draft to write, which takes the place of `path` if the block ends well."""
     final = check_destination(path).resolve()
-    draft = final.with_name(f".hmfs-{uuid4().hex}.tmp")
     try:
-        draft.touch()
-        if final.exists():
-            draft.chmod(final.stat().st_mode)
-        yield draft
-        draft.replace(final)
+        with replacing(final) as draft:
+            draft.touch()
+            if final.exists():
+                draft.chmod(final.stat().st_mode)
+            yield draft
     except OSError as error:
         raise HmfsError(
             f"cannot write '{path}': {error.strerror or error}. Put that right, or write elsewhere."
         ) from None
-    finally:
-        draft.unlink(missing_ok=True)
 
 
 def _write_csv(table: pa.Table, path: Path) -> None:

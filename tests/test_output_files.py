@@ -6,7 +6,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from hmfs.featurestore.errors import HmfsError
-from hmfs.queries.output import replacing, write_table
+from hmfs.queries.output import write_table, writing
 
 TABLE = pa.table(
     {
@@ -43,7 +43,7 @@ def test_a_formula_stays_text_in_cells_and_headers(tmp_path, text):
 
 def test_a_failed_write_leaves_the_old_file(tmp_path):
     (path := tmp_path / "a.csv").write_text("old")
-    with pytest.raises(HmfsError, match="No space left"), replacing(path) as draft:
+    with pytest.raises(HmfsError, match="No space left"), writing(path) as draft:
         draft.write_text("half")
         raise OSError(28, "No space left on device")
     assert [(file.name, file.read_text()) for file in tmp_path.iterdir()] == [("a.csv", "old")]

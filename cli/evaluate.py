@@ -1,0 +1,151 @@
+"""`hmfs evaluate`, and the table of metrics that `hmfs fit` prints too."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from .options import JsonOption, StoreOption, WhereOption
+from .output import print_json, print_table, progress_bars, say, warn
+
+if TYPE_CHECKING:
+    from ..heads.evaluation.metrics import Metric
+    from ..heads.evaluation.results import Evaluation
+
+
+def share(text: str) -> float:
+    """A share as people type it: 0.9 or 90%."""
+    try:
+        return float(text.strip().removesuffix("%")) / (100 if "%" in text else 1)
+    except ValueError:
+        raise typer.BadParameter(f"{text!r} is not a share. Write it as 0.9 or 90%.") from None
+
+
+ThresholdOption = Annotated[
+    float | None, typer.Option(parser=share, help="Call a meme positive from this score on.")
+]
+PrecisionOption = Annotated[
+    float | None,
+    typer.Option(parser=share, help="Set the threshold for this precision on folds of train."),
+]
+RecallOption = Annotated[
+    float | None,
+    typer.Option(parser=share, help="Set the threshold for this recall on folds of train."),
+]
+
+
+def evaluate(
+    runs: Annotated[list[str], typer.Argument(metavar="RUN...", help="Several are compared.")],
+    split: Annotated[
+        str, typer.Option(metavar="NAME", help="train, dev, test, or a file such as dev_unseen.")
+    ] = "dev",
+    where: WhereOption = None,
+    by: Annotated[
+        list[str] | None,
+        typer.Option(metavar="SQL", help="Also measure each value of this expression apart."),
+    ] = None,
+    prevalence: Annotated[
+        float | None,
+        typer.Option(parser=share, help="Show precision and review load at this rate, as in 1%."),
+    ] = None,
+    threshold: ThresholdOption = None,
+    precision: PrecisionOption = None,
+    recall: RecallOption = None,
+    report: Annotated[
+        str | None,
+        typer.Option(metavar="FILE.html", help="Write a page of plots and the worst errors."),
+    ] = None,
+    store: StoreOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Measure runs on labelled memes, with intervals, and compare them."""
+    from .. import heads
+
+    with progress_bars() as progress:
+        result = heads.evaluate(
+            store,
+            *runs,
+            split=split,
+            where=where,
+            by=by or (),
+            prevalence=prevalence,
+            threshold=threshold,
+            precision=precision,
+            recall=recall,
+            report=report,
+            progress=progress,
+        )
+    if as_json:
+        print_json(result)
+    else:
+        _print_evaluation(result)
+    if report:
+        warn(f"Wrote {report}")
+
+
+def print_metrics(metrics: Mapping[str, Metric], title: str | None = None) -> None:
+    from ..heads.evaluation.metrics import TITLES
+
+    rows = [(TITLES[name], str(each), f"{each.constant:.3f}") for name, each in metrics.items()]
+    print_table(["metric", "value (95% interval)", "constant guess"], rows, title)
+
+
+def _print_evaluation(result: Evaluation) -> None:
+    for position, each in enumerate(result.runs):
+        if position:
+            say()
+        _print_run(each)
+    if result.differences:
+        _print_differences(result)
+    for caution in result.all_cautions():
+        say(f"\n{caution}")
+
+
+def _print_run(result: Evaluation) -> None:
+    title = f"{result.title} on {result.rows:,} {result.split} meme{'s' * (result.rows != 1)}"
+    if result.threshold is None:
+        title += f", {len(result.classes)} classes (macro averages)"
+    else:
+        title += f", threshold {result.threshold:.3f}"
+    print_metrics(result.metrics, title)
+    classes = [(part.value, part.rows, part.metrics) for part in result.per_class]
+    _print_parts("class", classes, ["precision", "recall"])
+    _print_parts("part", result.subsets(), ["auroc", "accuracy"])
+    if result.at_prevalence:
+        say()
+        rows = [
+            (each.label, str(each.precision), str(each.recall), _percent(each.review_load))
+            for each in result.at_prevalence
+        ]
+        title = f"If {100 * result.at_prevalence[0].prevalence:g}% of memes are in the class"
+        print_table(["class", "precision", "recall", "memes to review"], rows, title)
+
+
+def _print_parts(
+    heading: str, parts: Sequence[tuple[str, int, Mapping[str, Metric]]], names: Sequence[str]
+) -> None:
+    from ..heads.evaluation.metrics import TITLES
+
+    if parts:
+        say()
+        rows = [(title, size, *(str(all[name]) for name in names)) for title, size, all in parts]
+        print_table([heading, "memes", *(TITLES[name] for name in names)], rows)
+
+
+def _print_differences(result: Evaluation) -> None:
+    from ..heads.evaluation.metrics import TITLES
+
+    for pair in result.pairs():
+        say()
+        rows = [
+            (TITLES[d.metric], f"{d.value:+.3f} ({d.low:+.3f} to {d.high:+.3f})", d.verdict)
+            for d in pair
+        ]
+        title = f"{pair[0].run} minus {pair[0].against}, on the same {pair[0].rows:,} memes"
+        print_table(["metric", "difference (95% interval)", "verdict"], rows, title)
+
+
+def _percent(metric: Metric) -> str:
+    return f"{metric.value:.2%} ({metric.low:.2%} to {metric.high:.2%})"

@@ -1,0 +1,133 @@
+"""`hmfs predict` and `hmfs export`."""
+
+from __future__ import annotations
+
+import shlex
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+
+from .evaluate import PrecisionOption, RecallOption, ThresholdOption
+from .options import JsonOption, StoreOption, WhereOption
+from .output import megabytes, print_json, print_table, say, warn
+
+if TYPE_CHECKING:
+    from ..heads.predict import Prediction
+
+_CAPTION_WIDTH = 60
+
+
+def predict(
+    run: Annotated[str, typer.Argument(metavar="RUN", help="A run's name, or an exported folder.")],
+    images: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[IMAGE]...", help="New image files, or folders of them."),
+    ] = None,
+    text: Annotated[
+        list[str] | None, typer.Option(help="The caption. Repeat it to give one for each image.")
+    ] = None,
+    split: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Score the stored memes of this split.")
+    ] = None,
+    where: WhereOption = None,
+    explain: Annotated[
+        bool, typer.Option("--explain", help="Show what moved each score, and its precedents.")
+    ] = False,
+    threshold: ThresholdOption = None,
+    precision: PrecisionOption = None,
+    recall: RecallOption = None,
+    output: Annotated[
+        str | None,
+        typer.Option("--output", "-o", metavar="FILE", help="Write .csv, .jsonl or .parquet."),
+    ] = None,
+    challenge: Annotated[
+        bool, typer.Option("--challenge", help="Write the Hateful Memes layout: id,proba,label.")
+    ] = False,
+    store: StoreOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Score new memes, or stored ones."""
+    from .. import heads
+
+    predictions = heads.predict(
+        store,
+        run,
+        *images or (),
+        text=text,
+        split=split,
+        where=where,
+        explain=explain,
+        threshold=threshold,
+        precision=precision,
+        recall=recall,
+        output=output,
+        challenge=challenge,
+    )
+    if output:
+        warn(f"Wrote {len(predictions):,} row{'s' * (len(predictions) != 1)} to {output}")
+    if as_json:
+        print_json([_filled(prediction) for prediction in predictions])
+    elif not output:
+        (_print_explained if explain else _print_scores)(predictions)
+
+
+def export(
+    run: Annotated[str, typer.Argument(metavar="RUN")],
+    folder: Annotated[str, typer.Argument(metavar="DIR", help="A new folder.")],
+    threshold: ThresholdOption = None,
+    precision: PrecisionOption = None,
+    recall: RecallOption = None,
+    store: StoreOption = None,
+    as_json: JsonOption = False,
+) -> None:
+    """Write a run as a folder that scores new memes without the store."""
+    from .. import heads
+
+    result = heads.export(
+        store, run, folder, threshold=threshold, precision=precision, recall=recall
+    )
+    if as_json:
+        print_json(result)
+        return
+    say(f"Exported {result.run} to {result.folder} ({megabytes(result.size)}).")
+    if result.holds_vectors:
+        say("Its head votes among training memes, so the folder has their vectors and labels.")
+    if result.rules:
+        say("Its pair and triple rules apply to stored splits only, and never to new files.")
+    say(f"Score with: hmfs predict {shlex.quote(str(result.folder))} IMAGE --text CAPTION")
+
+
+def _filled(prediction: Prediction) -> dict[str, Any]:
+    row = {"id": prediction.id, "score": prediction.score, "label": prediction.label}
+    for name in ("reason", "probabilities", "rules", "explanation"):
+        if value := getattr(prediction, name):
+            row[name] = value
+    return row
+
+
+def _print_scores(predictions: Sequence[Prediction]) -> None:
+    headers = ["id", "score", "label"] + ["reason"] * any(each.reason for each in predictions)
+    rows = [[getattr(each, name) for name in headers] for each in predictions]
+    ruled = any(each.rules for each in predictions)
+    print_table(headers, rows, "With the pair and triple rules" if ruled else None)
+
+
+def _print_explained(predictions: Sequence[Prediction]) -> None:
+    for position, each in enumerate(predictions):
+        if position:
+            say()
+        if (explanation := each.explanation) is None:
+            say(f"{each.id}: no score ({each.reason})")
+            continue
+        rules = ", with the pair and triple rules" * each.rules
+        say(f"{each.id}: score {each.score:.4f}, label {each.label}{rules}")
+        effects = ", ".join(f"{name} {by:+.3f}" for name, by in explanation.effects.items())
+        say(f"From {explanation.baseline:.3f} for the average training meme: {effects}")
+        if rows := [(p.id, p.label, p.similarity, _short(p.text)) for p in explanation.precedents]:
+            say()
+            print_table(["precedent", "label", "similarity", "caption"], rows)
+
+
+def _short(text: str) -> str:
+    return text if len(text) <= _CAPTION_WIDTH else text[: _CAPTION_WIDTH - 3] + "..."

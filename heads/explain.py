@@ -1,0 +1,129 @@
+"""Why a meme got its score: what each input did to it, and the training memes most like it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..featurestore import Feature, StoreLike
+from ..featurestore.progress import log
+from .run import Run
+from .scoring import among, is_exported
+
+if TYPE_CHECKING:
+    from ..queries import Matrix
+
+PRECEDENTS = 3  # of each class
+_CHUNK = 4096
+
+
+@dataclass(frozen=True)
+class Precedent:
+    """A training meme. `similarity` is the cosine, averaged over the run's features."""
+
+    id: str
+    label: Any
+    similarity: float
+    text: str
+
+
+@dataclass(frozen=True)
+class Explanation:
+    """`baseline` plus the `effects` is the score, before any pair and triple rules."""
+
+    baseline: float  # the score of the average training meme
+    effects: dict[str, float]  # by input: image, caption, or the name of a user's own vectors
+    precedents: list[Precedent]  # class by class, nearest first
+
+
+def explain(
+    store: StoreLike, run: Run, ids: Sequence[str], x: np.ndarray
+) -> list[Explanation | None]:
+    """An explanation for each row of `x` that can be scored. An export has no precedents."""
+    candidates = [] if is_exported(run) else _candidates(store, run)
+    baseline = run.probabilities(run.model.means[None])[0]
+    result: list[Explanation | None] = [None] * len(ids)
+    whole = np.flatnonzero(np.isfinite(x).all(axis=1))
+    for start in range(0, len(whole), _CHUNK):
+        rows = whole[start : start + _CHUNK]
+        shown, effects = _effects(run, x[rows], baseline)
+        precedents = _precedents(run, candidates, [ids[row] for row in rows], x[rows])
+        for position, row in enumerate(rows):
+            moved = {name: float(effect[position]) for name, effect in effects.items()}
+            result[row] = Explanation(float(baseline[shown[position]]), moved, precedents[position])
+    return result
+
+
+def _input_of(feature: Feature) -> str:
+    words = {"image": "image", "text": "caption"}
+    return " and ".join(words.get(name, name) for name in feature.reads) or feature.name
+
+
+def _effects(
+    run: Run, x: np.ndarray, baseline: np.ndarray
+) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """The class that each score is about, and how far each input moves its probability.
+
+    Starting from the average meme, the inputs are put back one at a time, forwards and then
+    backwards. For an image and a caption, the mean of the two passes is the Shapley value.
+    """
+    inputs = [_input_of(feature) for feature in run.features]
+    names, column_input = list(dict.fromkeys(inputs)), np.repeat(inputs, run.widths)
+    final, average = run.probabilities(x), run.model.means
+    shown = np.ones(len(x), int) if run.binary else final.argmax(axis=1)
+    effects = {name: np.zeros(len(x)) for name in names}
+    for order in (names, names[::-1]):
+        before = baseline[shown]
+        for count, name in enumerate(order, 1):
+            restored = np.isin(column_input, order[:count])
+            stage = final if restored.all() else run.probabilities(np.where(restored, x, average))
+            after = stage[np.arange(len(x)), shown]
+            effects[name] += (after - before) / 2
+            before = after
+    return shown, effects
+
+
+def _make_comparable(x: np.ndarray, widths: Sequence[int]) -> None:
+    """Scales each feature to length one, in place, so that each has an equal say in a cosine."""
+    for block in np.split(x, np.cumsum(widths)[:-1], axis=1):
+        block /= np.sqrt(np.einsum("ij,ij->i", block, block)).clip(1e-12)[:, None]
+
+
+def _candidates(store: StoreLike, run: Run) -> list[Matrix]:
+    """The run's training memes that the store still has, by the class that they have now."""
+    from ..featurestore.views import identifier
+    from ..queries import Database, read_matrix
+
+    db = Database(store)
+    if any(feature.column not in db.snapshot.versions for feature in run.features):
+        log.warning(f"the store has lost features of {run.name!r}, so there are no precedents.")
+        return []
+    where = among(db, run.training()["id"].to_pylist())
+    label = {"y": identifier(run.target)}
+    memes = read_matrix(db, run.features, ["id", "text"], where=where, expressions=label)
+    _make_comparable(memes.x, run.widths)
+    classes = np.where(memes.present, run.class_indices(memes.rows["y"].to_pylist()), -1)
+    return [memes.take(classes == index) for index in range(len(run.classes))]
+
+
+def _precedents(
+    run: Run, candidates: Sequence[Matrix], ids: Sequence[str], x: np.ndarray
+) -> list[list[Precedent]]:
+    found: list[list[Precedent]] = [[] for _ in ids]
+    _make_comparable(x, run.widths)
+    for label, memes in zip(run.classes, candidates, strict=False):
+        from ..queries import top_k
+
+        known, texts = memes.rows["id"].to_pylist(), memes.rows["text"].to_pylist()
+        # One spare, since a training meme is no precedent for itself.
+        nearest, cosines = (part.tolist() for part in top_k(x, memes.x, PRECEDENTS + 1))
+        for position, id in enumerate(ids):
+            found[position] += [
+                Precedent(known[row], label, cosine, texts[row] or "")
+                for row, cosine in zip(nearest[position], cosines[position], strict=True)
+                if known[row] != id
+            ][:PRECEDENTS]
+    return found

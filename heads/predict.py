@@ -1,0 +1,205 @@
+"""Scores stored memes and new files."""
+
+import os
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ..featurestore import HmfsError, StoreLike
+from ..featurestore.progress import log
+from ..featurestore.reading.paths import is_image
+from .evaluation.results import RULES_NOTE
+from .explain import Explanation
+from .explain import explain as explain_scores
+from .run import Run
+from .scoring import RunLike, find_run, is_exported, read_memes, with_threshold
+
+FileName = str | os.PathLike[str]
+
+
+@dataclass(frozen=True, slots=True)
+class Prediction:
+    """A meme that cannot be scored has no `score` or `label`, and has the `reason`."""
+
+    id: str
+    score: float | None  # the probability of the positive class or, among several, of `label`
+    label: Any
+    reason: str | None = None
+    probabilities: dict[str, float] | None = None  # by class, when there are more than two
+    rules: bool = False  # whether the pair and triple rules were applied
+    explanation: Explanation | None = None
+
+
+def predict(
+    store: StoreLike,
+    run: RunLike,
+    *images: FileName,
+    text: str | Sequence[str] | None = None,
+    split: str | None = None,
+    where: str | None = None,
+    explain: bool = False,
+    threshold: float | None = None,
+    precision: float | None = None,
+    recall: float | None = None,
+    output: FileName | None = None,
+    challenge: bool = False,
+) -> list[Prediction]:
+    """Scores new memes (`images`, `text`) or stored ones (`split`, `where`), in order.
+
+    `run` is a name in the store, or an exported folder, which needs no store. `text` is one caption
+    for every image, or one for each. `output` names a CSV, JSONL or Parquet file to write as well;
+    with `challenge`, its columns are `id,proba,label`.
+    """
+    texts = [text] if isinstance(text, str) else list(text or ())
+    if bool(images or texts) == (split is not None or where is not None):
+        raise HmfsError(
+            "predict scores either new memes or stored ones. "
+            "Give IMAGE and --text, or else --split or --where."
+        )
+    if challenge and output is None:
+        raise HmfsError("--challenge is a layout for a file. Name the file: --output FILE.csv")
+    if output is not None:
+        from ..queries.output import table_format
+
+        table_format(output)
+    run = with_threshold(find_run(store, run), threshold, precision, recall)
+    if challenge and not run.binary:
+        raise HmfsError(f"--challenge needs two classes, and {run.name!r} has more. Leave it out.")
+
+    stored = not (images or texts)
+    ids, x, reasons = _stored(store, run, split, where) if stored else _new(run, images, texts)
+    probabilities = run.probabilities(x)
+    if run.rules and stored:
+        log.warning(RULES_NOTE)
+        probabilities = run.with_rules(store, ids, probabilities)
+    elif run.rules:
+        log.warning("the pair and triple rules need a stored split, so they were not applied.")
+    explanations = explain_scores(store, run, ids, x) if explain else [None] * len(ids)
+    predictions = _assemble(run, ids, probabilities, reasons, run.rules and stored, explanations)
+    if unscored := Counter(reason.partition(":")[0] for reason in reasons if reason):
+        counts = ", ".join(f"{count:,} ({why})" for why, count in unscored.most_common(5))
+        log.warning(f"no score for {counts}.")
+    if output is not None:
+        from ..queries.output import write_table
+
+        write_table(_as_table(predictions, challenge), output)
+    return predictions
+
+
+def _stored(
+    store: StoreLike, run: Run, split: str | None, where: str | None
+) -> tuple[list[str], np.ndarray, list[str | None]]:
+    from ..queries import Database
+
+    db = Database(store)
+    memes = read_memes(db, run, ["id"], split, where)
+    if not len(memes.rows):
+        log.warning("no meme matches. To see the splits, run: hmfs status")
+    if not is_exported(run) and (changes := run.changes(db)):
+        log.warning(f"since {run.name!r} was fitted: {changes}.")
+    try:
+        memes.require_embedded("chosen")
+    except HmfsError as fact_and_step:
+        log.warning(fact_and_step)
+    return memes.rows["id"].to_pylist(), memes.x, memes.reasons
+
+
+def _new(
+    run: Run, images: Sequence[FileName], texts: list[str]
+) -> tuple[list[str], np.ndarray, list[str | None]]:
+    from ..encoders import NewMeme, encode
+
+    for feature in run.features:
+        if not feature.reads:
+            raise HmfsError(
+                f"{run.name!r} reads your own vectors, {feature.name!r}, which hmfs cannot compute "
+                "for a new meme. Ingest the meme with its vectors, then use --where."
+            )
+    files = [file for image in images for file in _image_files(image)]
+    reads = {name for feature in run.features for name in feature.reads}
+    if not texts and "image" not in reads:
+        raise HmfsError(f"{run.name!r} reads captions only. Give one with --text.")
+    if not files and "image" in reads:
+        raise HmfsError(f"{run.name!r} reads images. Give one: hmfs predict RUN IMAGE --text ...")
+    if not texts and "text" in reads:
+        log.warning(f"{run.name!r} reads captions too, and took them as empty. Give --text.")
+    if files and len(texts) <= 1:
+        texts = (texts or [""]) * len(files)
+    if files and len(texts) != len(files):
+        raise HmfsError(
+            f"the numbers of images ({len(files):,}) and captions ({len(texts):,}) differ. "
+            "Give one --text for each image, in order."
+        )
+    paths = [Path(file) for file in files] or [None] * len(texts)
+    encoded = encode(run.features, [NewMeme(*meme) for meme in zip(paths, texts, strict=True)])
+    return files or [f"text-{n}" for n in range(1, len(texts) + 1)], encoded.x, encoded.reasons
+
+
+def _image_files(image: FileName) -> list[str]:
+    """The file as it was typed, or the images in a folder."""
+    path = Path(image)
+    if not os.path.exists(path):  # noqa: PTH110  (Path.exists raises for a name that is too long.)
+        raise HmfsError(
+            f"there is no file '{image}'. Check the path. A caption goes after --text, and a "
+            "stored meme is chosen with --where \"id = '...'\"."
+        )
+    if not path.is_dir():
+        return [os.fspath(image)]
+    inside = (file for file in path.rglob("[!.]*") if is_image(file.name) and file.is_file())
+    if found := sorted(map(str, inside)):
+        return found
+    raise HmfsError(f"the folder '{image}' has no images. Name a folder that has, or a file.")
+
+
+def _assemble(
+    run: Run,
+    ids: Sequence[str],
+    probabilities: np.ndarray,
+    reasons: Sequence[str | None],
+    rules: bool,
+    explanations: Sequence[Explanation | None],
+) -> list[Prediction]:
+    scores, decided = run.scores(probabilities).tolist(), run.decide(probabilities).tolist()
+    predictions = []
+    for row, (id, reason) in enumerate(zip(ids, reasons, strict=True)):
+        if reason:
+            predictions.append(Prediction(id, None, None, reason, rules=rules))
+            continue
+        each = None
+        if not run.binary:
+            each = dict(zip(run.class_names, probabilities[row].tolist(), strict=True))
+        label = run.classes[decided[row]]
+        predictions.append(Prediction(id, scores[row], label, None, each, rules, explanations[row]))
+    return predictions
+
+
+def _as_table(predictions: Sequence[Prediction], challenge: bool) -> pa.Table:
+    """Flat columns, as a spreadsheet needs them."""
+    columns = {
+        "id": pa.array([each.id for each in predictions], pa.string()),
+        "proba" if challenge else "score": pa.array([p.score for p in predictions], pa.float64()),
+        "label": pa.array([each.label for each in predictions]),
+    }
+    if not challenge:
+        columns["reason"] = pa.array([each.reason for each in predictions], pa.string())
+        details = [_details(each) for each in predictions]
+        for name in dict.fromkeys(name for row in details for name in row):
+            columns[name] = pa.array([row.get(name) for row in details])
+    return pa.table(columns)
+
+
+def _details(prediction: Prediction) -> dict[str, Any]:
+    row: dict[str, Any] = {f"p_{name}": p for name, p in (prediction.probabilities or {}).items()}
+    if prediction.rules:
+        row["rules"] = True
+    if explanation := prediction.explanation:
+        row["baseline"] = explanation.baseline
+        row |= {f"effect_{name}": effect for name, effect in explanation.effects.items()}
+        if explanation.precedents:
+            row["precedents"] = [vars(precedent) for precedent in explanation.precedents]
+    return row
