@@ -94,7 +94,8 @@ def _print(result: "IngestResult") -> None:
             role if role == name else f"{role}={name}" for role, name in file.columns.items()
         ]
         split = f", {file.split}" if file.split else ""
-        say(f"{file.file}: {file.rows:,} rows{split} ({', '.join(columns)})")
+        kept = f"; also kept: {', '.join(file.other_columns)[:200]}" if file.other_columns else ""
+        say(f"{file.file}: {file.rows:,} rows{split} ({', '.join(columns)}{kept})")
     if result.labels:
         rows = [
             (use.value, "unlabelled" if use.label is None else use.label, use.count)

@@ -24,13 +24,15 @@ _EXPONENT = re.compile(r"-?\d(\.\d+)?[eE][+-]\d\d?")
 def _spelt(cell: Any, what: str, limit: int) -> str | None:
     if isinstance(cell, str):
         text = cell
+    elif isinstance(cell, bytes):
+        text = cell.decode(errors="replace")
     elif cell is None or (isinstance(cell, float) and math.isnan(cell)):
         return None
     elif isinstance(cell, bool):
         return str(cell).lower()
     elif isinstance(cell, float) and cell.is_integer():
         text = str(int(cell))
-    elif isinstance(cell, list | dict | tuple | bytes | np.ndarray):
+    elif isinstance(cell, list | dict | tuple | np.ndarray):
         raise BadCell(f"the {what} is a list or an object, not a single value")
     else:
         text = str(cell)

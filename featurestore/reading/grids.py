@@ -6,10 +6,10 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from itertools import chain, islice, zip_longest
 from typing import Any
-from zipfile import ZipFile, is_zipfile
+from zipfile import BadZipFile, ZipFile, is_zipfile
 
 from ..errors import HmfsError
-from .limits import MAX_COLUMNS, MAX_ROWS, require_at_most, require_sane_zip
+from .limits import MAX_CELLS, MAX_COLUMNS, MAX_ROWS, ZIP_ERRORS, require_at_most, require_sane_zip
 from .paths import is_image
 from .records import BadCell, NotMemes, Sheet
 from .roles import fold, is_usual
@@ -17,12 +17,11 @@ from .roles import fold, is_usual
 Line = tuple[int, list[Any] | BadCell]
 
 _HEADER_WITHIN = 30
-_MAX_SHEET_CELLS = 20_000_000
 _TOTAL = re.compile(r"(grand )?(totals?|sum):?", re.IGNORECASE)
 
 
 def read_csv(name: str, text: str, mapped: Collection[str]) -> Sheet:
-    require_at_most(name, text.count("\n"), 4 * MAX_ROWS, "lines")
+    require_at_most(name, text.count("\n"), MAX_ROWS, "lines")
     lines = io.StringIO(text).readlines()
 
     def fit(separator: str) -> tuple[int, int]:
@@ -30,6 +29,7 @@ def read_csv(name: str, text: str, mapped: Collection[str]) -> Sheet:
         return max((_as_header(cells, mapped) for _, cells in top), default=(0, 0))
 
     separator = max("\t,;|" if name.lower().endswith(".tsv") else ",;\t|", key=fit)
+    require_at_most(name, text.count(separator), MAX_CELLS, "separators")
     rows = list(_parse(lines, separator))
     if separator == "\t" and (bad := _misfits(rows)):
         # Many programs write TSV with no quoting at all, so a caption may open with a quote.
@@ -73,23 +73,25 @@ def read_workbook(name: str, data: bytes, mapped: Collection[str]) -> list[Sheet
     """Every visible worksheet that has a header."""
     from python_calamine import CalamineError, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
 
-    if is_zipfile(io.BytesIO(data)):
-        require_sane_zip(name, ZipFile(io.BytesIO(data)), len(data))
     sheets = []
     try:
+        if is_zipfile(io.BytesIO(data)):
+            require_sane_zip(name, archive := ZipFile(io.BytesIO(data)), len(data))
+            if part := archive.testzip():  # Also proves that the declared sizes are true.
+                raise BadZipFile(f"its part {part} is damaged")
         book = CalamineWorkbook.from_filelike(io.BytesIO(data))
         for tab in book.sheets_metadata:
             if tab.typ != SheetTypeEnum.WorkSheet or tab.visible != SheetVisibleEnum.Visible:
                 continue
             where = f"{name} ({tab.name})" if len(book.sheet_names) > 1 else name
-            grid = book.get_sheet_by_name(tab.name)
-            require_at_most(where, grid.height * grid.width, _MAX_SHEET_CELLS, "cells")
+            grid = book.get_sheet_by_name(tab.name, load_merged_cells=False)
+            require_at_most(where, grid.height * grid.width, MAX_CELLS, "cells")
             cells = (list(map(_from_workbook, row)) for row in grid.to_python())
             rows = enumerate(cells, (grid.start or (0, 0))[0] + 1)
             if rows := [(line, row) for line, row in rows if row.count(None) < len(row)]:
                 sheets.append(_sheet(where, rows, mapped))
                 sheets[-1].title = tab.name
-    except CalamineError as error:
+    except (CalamineError, ValueError, OSError, *ZIP_ERRORS) as error:
         raise HmfsError(f"cannot read {name}: {error}. Save it again as .xlsx or CSV.") from None
     return sheets
 
@@ -108,6 +110,9 @@ def _as_header(cells: list[Any] | BadCell, mapped: Collection[str]) -> tuple[int
         return 0, 0
     names = {fold(cell) for cell in cells[:MAX_COLUMNS] if isinstance(cell, str)}
     known = sum(is_usual(name) or name in mapped for name in names)
+    # A row of data can hold such a name too, as `a.jpg,hateful` does.
+    if any(is_image(cell) for cell in cells[:MAX_COLUMNS] if isinstance(cell, str)):
+        known = 0
     return known, len(cells) - cells.count(None)
 
 
@@ -120,7 +125,7 @@ def _sheet(name: str, lines: Iterable[Line], mapped: Collection[str]) -> Sheet:
     if any(isinstance(cell, str) and is_image(cell) for cell in header):
         raise HmfsError(f"{name} has no header. Add a first row such as: id,image,text,label")
     require_at_most(name, len(header), MAX_COLUMNS, "columns")
-    width = 1 + max(index for index, cell in enumerate(header) if cell is not None)
+    width = 1 + max((index for index, cell in enumerate(header) if cell is not None), default=0)
 
     sheet, rows = Sheet(name, {}, [], untyped=True), []
     for line, cells in chain(top[at + 1 :], lines):
@@ -133,6 +138,7 @@ def _sheet(name: str, lines: Iterable[Line], mapped: Collection[str]) -> Sheet:
             sheet.problems[len(rows)], cells = reason, []
         rows.append(cells[:width])
         sheet.lines.append(line)
+    require_at_most(name, width * len(rows), MAX_CELLS, "cells")
     if rows and None in rows[-1] and _TOTAL.fullmatch(str(next(filter(None, rows[-1]), ""))):
         sheet.problems[len(rows) - 1] = "a row of totals, not a meme"
 

@@ -33,6 +33,7 @@ class FileRead:
     """For the rows that have none of their own."""
     columns: dict[str, str]
     """The file's column for each of id, image, text, label and split that it has."""
+    other_columns: list[str]
 
 
 @dataclass(frozen=True, repr=False)
@@ -143,7 +144,7 @@ def _report(counts: tuple[int, int, int], merged: Merge, labels: Labels) -> Inge
         *counts,
         rejected=len(rejections),
         rejections=rejections,
-        files=[FileRead(b.name, len(b.rows), b.split, b.columns) for b in batches],
+        files=[FileRead(b.name, len(b.rows), b.split, b.columns, [*b.others]) for b in batches],
         labels=merged.labeller.uses(),
         label_form=merged.labeller.form,
         features=list(dict.fromkeys(name for batch in batches for name in batch.vectors)),

@@ -3,31 +3,40 @@
 import json
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 from ..errors import HmfsError
-from .limits import MAX_COLUMNS, MAX_NESTING, MAX_ROWS, require_at_most
+from .limits import MAX_CELLS, MAX_COLUMNS, MAX_NESTING, MAX_ROWS, require_at_most
 from .records import BadCell, NotMemes, Sheet
 from .roles import fold
+from .splits import split_folder
 
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _DECODER = json.JSONDecoder(strict=False)
 
 
-def read_json(name: str, text: str, by_line: bool) -> Sheet:
+def read_json(name: str, text: str, by_line: bool) -> list[Sheet]:
     """People give either layout either extension, so `by_line` only settles a doubt."""
     if by_line and not re.match(r"\s*\[\s*\{|\s*\{\s*\n", text):
-        return _sheet(name, _lines(name, text))
+        return [_sheet(name, _lines(name, text))]
     try:
         document = _parse(text)
     except BadCell as error:
         cause = error.__cause__
         if isinstance(cause, json.JSONDecodeError):
             if cause.msg == "Extra data" and re.match(r"\s*\{.*\},?[ \t]*\n", text):
-                return _sheet(name, _lines(name, text))
+                return [_sheet(name, _lines(name, text))]
             name = f"{name}, line {cause.lineno}"
         raise HmfsError(f"{name}: {error}. Correct the file or export it again.") from None
-    return _sheet(name, enumerate(_records(name, document), 1))
+    if isinstance(document, dict) and document and all(map(split_folder, document)):
+        parts = {title: (f"{name} ({title})", part) for title, part in document.items()}
+    else:
+        parts = {"": (name, document)}
+    return [
+        replace(_sheet(name, enumerate(_records(name, part), 1)), title=title)
+        for title, (name, part) in parts.items()
+    ]
 
 
 def _parse(text: str) -> Any:
@@ -84,6 +93,7 @@ def _sheet(name: str, records: Iterable[tuple[int, Any]]) -> Sheet:
     keys = dict.fromkeys(key for layout in dict.fromkeys(map(tuple, objects)) for key in layout)
     if len(keys) > MAX_COLUMNS:
         raise NotMemes(f"{name} has {len(keys):,} keys; the limit is {MAX_COLUMNS:,}. Keep fewer.")
+    require_at_most(name, len(keys) * len(objects), MAX_CELLS, "cells")
     spellings: dict[str, str] = {}
     for key in keys:
         cells = [record.get(key) for record in objects]

@@ -10,8 +10,8 @@ from typing import Any
 from ..errors import HmfsError, unknown
 from .options import Options
 from .records import Label
-from .scheme import BINARY, Scheme, key, opposed
-from .votes import form_of, majority, separate
+from .scheme import BINARY, Scheme, is_plainly_binary, key, opposed
+from .votes import form_of, items_of, majority, separate
 
 _DOUBTS = {
     *("unsure", "not sure", "uncertain", "unclear", "unknown", "maybe", "undecided", "ambiguous"),
@@ -48,7 +48,7 @@ class Labeller:
         self._count: Counter[str] = Counter()
         for cell, count in counts.items():
             parsed[self._cells[cell]] += count
-            for name in _items(self._cells[cell]):
+            for name in items_of(self._cells[cell]):
                 self._spelling.setdefault(key(name), name)
                 self._place.setdefault(key(name), places[cell])
                 self._count[key(name)] += count
@@ -77,12 +77,12 @@ class Labeller:
         return {
             cell: f"the label {name!r} is neither of the two classes"
             for cell, parsed in (self._cells.items() if self._typos else ())
-            for name in _items(parsed)
+            for name in items_of(parsed)
             if key(name) in self._typos
         }
 
     def label(self, cell: Label) -> Any:
-        names = list(map(key, _items(self._cells[cell])))
+        names = list(map(key, items_of(self._cells[cell])))
         values = [
             self.scheme.values[name]
             for name in names
@@ -92,7 +92,9 @@ class Labeller:
             return majority(values)
         if names and not values:
             return None
-        return int(1 in values) if self.scheme.kind == "binary" else list(dict.fromkeys(values))
+        if self.scheme.kind == "lists":
+            return list(dict.fromkeys(values))
+        return int(1 in values) if self.scheme.kind == "binary" else None
 
     def uses(self) -> list[LabelUse]:
         return [
@@ -107,29 +109,35 @@ class Labeller:
         stored, keys = self._stored, self._keys
         if self._positive:
             return self._by_positive()
-        if self.form == "labels":
-            return self._named("lists")
         if self._as_classes:
             return self._named("classes")
-        if not keys:
+        if not keys and (stored.kind or self.form != "labels"):
             return Scheme(stored.kind, stored.values, classes=stored.classes)
         self._require_no_scores()
         familiar = any(name in stored.values for name in keys)
+        if self.form == "labels" and not (stored.kind == "binary" and familiar):
+            return self._named("lists")
         anew = not familiar and (self._options.label_column or self._options.overwrite)
-        if stored.kind == "classes" and not anew and (familiar or not set(keys) <= BINARY.keys()):
-            return self._named("classes")
         if stored.kind == "binary" and not anew:
             return self._by_memory()
+        if stored.kind == "classes" and not anew and (familiar or not set(keys) <= BINARY.keys()):
+            if doubts := [name for name in keys if name in _DOUBTS and name not in stored.values]:
+                raise self._question(doubts)
+            return self._named("classes")
         return self._afresh()
 
     def _afresh(self) -> Scheme:
         keys = self._keys
-        others = [name for name in keys if name not in BINARY]
+        recurring = [name for name in keys if self._count[name] > 1]
+        # Among many rows of two plain classes, a value that stands once is not a third.
+        if len(recurring) > 1 and is_plainly_binary(recurring) and self._count.total() > 20:
+            keys = recurring if opposed(recurring) else [name for name in keys if name in BINARY]
         if pair := opposed(keys):
             return self._binary(pair)
-        numbered = all(name.isdecimal() for name in keys) and len(keys) > 2 and "2" in keys
-        if not others or (len(keys) - len(others) > 1 and not numbered):
-            return self._binary({name: BINARY[name] for name in keys if name in BINARY})
+        plain = {name: BINARY[name] for name in keys if name in BINARY}
+        numbered = "2" in keys and all(name.isdecimal() for name in keys)
+        if len(plain) == len(keys) or (len(plain) > 1 and not numbered):
+            return self._binary(plain)
         if len(keys) < 3 or _DOUBTS.intersection(keys):
             raise self._question(keys)
         return self._named("classes")
@@ -162,7 +170,7 @@ class Labeller:
     def _binary(self, values: Mapping[str, int | str]) -> Scheme:
         strays = [name for name in self._keys if name not in values]
         rest = sum(self._count[name] for name in self._keys if name in values)
-        # A value that stands once is a slip of the hand; one that recurs is a class.
+        # A value that stands once is a slip, which spoils its row; one that recurs is meant.
         if any(self._count[n] > 1 or n in _DOUBTS for n in strays) or rest < 2 * len(strays):
             raise self._question(strays, known=bool(values))
         self._typos = set(strays)
@@ -204,7 +212,3 @@ class Labeller:
             f"value with --positive VALUE, or leave one unlabelled with --ignore {ignored}. "
             "To keep them as classes, pass --map class=COLUMN; to read no labels, --map label="
         )
-
-
-def _items(cell: Label) -> tuple[str, ...]:
-    return (cell,) if isinstance(cell, str) else cell

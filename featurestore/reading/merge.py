@@ -4,10 +4,12 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 
 from ..snapshot import Snapshot
+from .collisions import require_related
 from .labels import Labeller
-from .matching import Memes, match, require_related
+from .matching import match
 from .options import Options
 from .records import Batch, Label, Row
+from .roster import Memes
 from .scheme import Scheme
 from .splits import SPLITS, split_named
 
@@ -30,7 +32,7 @@ def merge(snapshot: Snapshot, batches: list[Batch], options: Options) -> "Merge"
 
 class Merge:
     def __init__(self, snapshot: Snapshot, batches: list[Batch], options: Options) -> None:
-        self.memes = Memes(snapshot)
+        self.memes = Memes(snapshot, options.prefix)
         self.batches = [replace(batch, rejections=[*batch.rejections]) for batch in batches]
         self.sources: dict[int, list[tuple[Batch, Row]]] = defaultdict(list)
         """For each meme's position, the rows that describe it. Later ones prevail."""

@@ -9,8 +9,10 @@ from typing import Any
 
 import pyarrow as pa
 
+from ..progress import log
 from .cells import MISSING
 
+_NUMERIC = re.compile(r"-?\d[\d\s.,:/-]*|\d\d? \w{3,9} \d{4}")
 _DAY = r"\d{4}-\d\d-\d\d"
 # A leading zero or more than 15 digits marks a code, which a float would spoil.
 _READINGS: list[tuple[re.Pattern[str], Callable[[str], Any]]] = [
@@ -22,17 +24,24 @@ _READINGS: list[tuple[re.Pattern[str], Callable[[str], Any]]] = [
 ]
 
 
-def from_text(cells: list[Any]) -> list[Any]:
+def from_text(name: str, cells: list[Any]) -> list[Any]:
     """Numbers, truth values or ISO dates, if every cell of a CSV column is one."""
-    texts = {cell for cell in cells if isinstance(cell, str)}
+    texts = dict.fromkeys(cell for cell in cells if isinstance(cell, str))
     filled = [text for text in texts if text.lower() not in MISSING]
-    if not filled and len(texts) == len(set(cells) - {None}):
+    if not filled and all(isinstance(cell, str) for cell in cells):
         return cells
     for pattern, convert in _READINGS:
         if all(map(pattern.fullmatch, filled)):
             with suppress(ValueError):
                 values = {text: convert(text) for text in filled}
                 return [values.get(cell) if isinstance(cell, str) else cell for cell in cells]
+    if 2 * sum(bool(_NUMERIC.fullmatch(text)) for text in filled[:100]) > len(filled[:100]):
+        odd = (text for text in filled if not any(p.fullmatch(text) for p, _ in _READINGS))
+        if text := next((text for text in odd if not text.isdigit()), None):
+            log.warning(
+                f"the column {name!r} is kept as text, because of {text[:40]!r}. "
+                "Numbers are read as 1234.5, and dates as 2024-01-31."
+            )
     return cells
 
 

@@ -1,6 +1,8 @@
 """Parquet, with the embedded images and class names that Hugging Face's datasets put in it."""
 
 import json
+import re
+from collections.abc import Collection
 from contextlib import suppress
 from typing import IO, Any
 
@@ -9,12 +11,21 @@ import pyarrow as pa
 from ..errors import HmfsError
 from ..fingerprints import MAX_IMAGE_BYTES
 from ..progress import Progress
-from .limits import MAX_COLUMNS, MAX_ROWS, require_at_most, require_sane_expansion
+from .limits import MAX_CELLS, MAX_COLUMNS, MAX_ROWS, require_at_most, require_sane_expansion
 from .records import Embedded, Picture, Sheet, Unpack
+from .roles import fold
+
+_BINARY = (pa.binary(), pa.large_binary(), pa.binary_view())
+_IMAGE_COLUMN = re.compile("image|img|bytes|jpe?g|png|webp|picture|photo")
 
 
 def read_parquet(
-    name: str, file: IO[bytes], size: int, unpack: Unpack, progress: Progress
+    name: str,
+    file: IO[bytes],
+    size: int,
+    mapped: Collection[str],
+    unpack: Unpack,
+    progress: Progress,
 ) -> Sheet:
     import pyarrow.parquet as pq
 
@@ -24,35 +35,40 @@ def read_parquet(
         groups = map(parquet.metadata.row_group, range(parquet.num_row_groups))
         require_at_most(name, rows, MAX_ROWS, "rows")
         require_at_most(name, len(schema), MAX_COLUMNS, "columns")
+        require_at_most(name, rows * len(schema), MAX_CELLS, "cells")
         require_sane_expansion(name, size, sum(group.total_byte_size for group in groups))
 
-        fields = [field for field in schema if not field.name.startswith("__index_level_")]
-        sheet = Sheet(name, {field.name: [] for field in fields}, list(range(1, rows + 1)))
-        has_images = any(_holds_bytes(field.type) for field in fields)
-        done = 0
-        # Small batches, so that only a few images are in memory at a time.
-        for batch in parquet.iter_batches(64 if has_images else 4096):
+        names = [column for column in schema.names if not column.startswith("__index_level_")]
+        images = {field.name for field in schema if _holds_images(field, mapped)}
+        sheet = Sheet(name, {column: [] for column in names}, [])
+        expanded = 0
+        # Small batches: only a few images are in memory, and a value repeated by reference shows.
+        for batch in parquet.iter_batches(32 if images else 256, use_threads=False):
+            require_sane_expansion(name, size, expanded := expanded + batch.nbytes)
             for column, cells in sheet.columns.items():
-                array = batch[column]
-                if _holds_bytes(array.type):
-                    for cell in array.to_pylist():
+                if column in images:
+                    for cell in batch[column].to_pylist():
                         cells.append(_embedded(cell, unpack, sheet, len(cells)))
                 else:
-                    cells.extend(_cells(array))
-            done += len(batch)
-            progress("Reading rows", done, rows)
-    except (pa.ArrowException, KeyError, OverflowError, UnicodeDecodeError) as error:
-        raise HmfsError(f"cannot read {name} as Parquet: {error}. Export it again.") from None
+                    cells.extend(_cells(batch[column]))
+            sheet.lines += range(len(sheet.lines) + 1, len(sheet.lines) + 1 + len(batch))
+            progress("Reading rows", len(sheet.lines), rows)
+    except (pa.ArrowException, OSError, KeyError, OverflowError, ValueError) as error:
+        if getattr(error, "errno", None):  # The disk's fault, not the file's.
+            raise
+        reason = " ".join(str(error).split()).rstrip(".")
+        raise HmfsError(f"cannot read {name} as Parquet: {reason}. Export it again.") from None
 
     for column, classes in _class_names(schema).items():
         sheet.columns[column] = [_named(cell, classes) for cell in sheet.columns[column]]
     return sheet
 
 
-def _holds_bytes(kind: pa.DataType) -> bool:
-    if pa.types.is_struct(kind):
-        return any(field.name == "bytes" and _holds_bytes(field.type) for field in kind)
-    return pa.types.is_binary(kind) or pa.types.is_large_binary(kind)
+def _holds_images(field: pa.Field, mapped: Collection[str]) -> bool:
+    if pa.types.is_struct(field.type):
+        return any(child.name == "bytes" and child.type in _BINARY for child in field.type)
+    name = fold(field.name)
+    return field.type in _BINARY and bool(name in mapped or _IMAGE_COLUMN.search(name))
 
 
 def _embedded(cell: Any, unpack: Unpack, sheet: Sheet, position: int) -> Embedded | str | None:

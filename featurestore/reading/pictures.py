@@ -33,8 +33,10 @@ def find_by_name(rows: Sequence[Row], places: Sequence[Place]) -> None:
     """For paths from another machine, and names without an extension. It never picks among two."""
     for tree, folder in places:
         wanted = [(row, row.reference or row.id) for row in rows if not row.picture]
+        if not wanted or not (names := list(filter(is_image, tree.files(folder)))):
+            continue
         index: PathIndex[str] = PathIndex()
-        for name in filter(is_image, tree.files(folder) if wanted else ()):
+        for name in names:
             index.add(name.removeprefix(f"{folder}/"), name)
         found = {name: index.find(name) for _, name in wanted}
         claims = Counter(files[0] for files in found.values() if len(files) == 1)

@@ -56,7 +56,7 @@ class Sheet:
     columns: dict[str, list[Any]]
     lines: list[int]
     problems: dict[int, str] = field(default_factory=dict)  # By the row's position.
-    title: str = ""  # A workbook's name for it.
+    title: str = ""  # Its name, in a file that holds several.
     untyped: bool = False  # Its numbers and dates may be written as text.
 
 
@@ -73,6 +73,7 @@ class Row:
     reference: str | None  # The image, as the file names it.
     picture: Picture | None = None
     has_own_id: bool = True
+    id_is_content: bool = False  # A hash of what it holds, so another caption is another meme.
 
 
 @dataclass
@@ -90,6 +91,7 @@ class Batch:
     split: str | None = None  # For rows that have none of their own.
     split_is_chosen: bool = False  # By --split, as opposed to a file's name.
     untyped: bool = False
+    images_embedded: bool = False
     images_missing: bool = False  # It names images, and none is there.
     images_guessed: bool = False  # It names none, but files are named after its ids.
 

@@ -9,6 +9,7 @@ from typing import Any
 from ..errors import HmfsError, unknown
 from .paths import is_image
 from .records import Embedded, Sheet
+from .splits import split_named
 
 # In order of preference, as `fold` spells them.
 USUAL_NAMES = {
@@ -71,9 +72,14 @@ def find_roles(sheet: Sheet, mapping: Mapping[str, str], kept: Collection[str]) 
         # An unlabelled file may lack the mapped column, but its own `label` means something else.
         if role in columns or asked.get(role) == "" or (role == "label" and role in asked):
             continue
-        if key := next((key for key in usual.split() if key in names and key not in taken), None):
-            columns[role] = names[key]
+        for key in usual.split():
+            if key in names and key not in taken and _is_plausible(key, sheet.columns[names[key]]):
+                columns[role] = names[key]
+                break
 
+    embedded = [name for name in plain if isinstance(_first(sheet.columns[name]), Embedded)]
+    if embedded and "image" not in asked and columns.get("image") not in embedded:
+        columns["image"] = embedded[0]
     if "image" not in columns and asked.get("image") != "":
         free = [name for name in sheet.columns if name not in columns.values()]
         for name in [*free, *([columns["id"]] if "id" in columns else [])]:
@@ -82,6 +88,7 @@ def find_roles(sheet: Sheet, mapping: Mapping[str, str], kept: Collection[str]) 
                 break
     if "label" not in columns and "label" not in asked:
         voters = [name for name in sheet.columns if _ONE_PERSONS_VOTE.fullmatch(fold(name))]
+        voters = voters if len(voters) > 1 else []
         # label_1 and label_2 could as well be two classes of one meme.
         if any(not fold(name).startswith("label") for name in voters):
             form = "votes"
@@ -90,10 +97,20 @@ def find_roles(sheet: Sheet, mapping: Mapping[str, str], kept: Collection[str]) 
     return Roles(columns, [] if "label" in columns else voters, form)
 
 
+def _first(cells: list[Any]) -> Any:
+    return next((cell for cell in cells if cell is not None), None)
+
+
+def _is_plausible(key: str, cells: list[Any]) -> bool:
+    """Some names have another usual meaning: `votes` may count upvotes, and `file` be a source."""
+    if key in ("votes", "annotations"):
+        return bool(re.fullmatch(r"\[[^{]*\]|.+[;|].+", str(_first(cells))))
+    if key in ("subset", "partition"):
+        return bool(split_named(str(_first(cells))))
+    return key not in ("file", "path") or _holds_images(cells)
+
+
 def _holds_images(cells: list[Any]) -> bool:
     sample = list(islice(filter(lambda cell: cell is not None, cells), 20))
-    return bool(sample) and all(
-        isinstance(cell, Embedded)
-        or (isinstance(cell, str) and is_image(cell) and "://" not in cell)
-        for cell in sample
-    )
+    named = sum(isinstance(cell, str) and is_image(cell) and "://" not in cell for cell in sample)
+    return 2 * named > len(sample)

@@ -1,5 +1,6 @@
 """From a sheet's cells to rows that each describe one meme."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Collection
 from functools import partial
@@ -52,7 +53,7 @@ def to_batch(sheet: Sheet, folder: str, options: Options, kept: Collection[str])
     rows = list(map(Row, range(len(ids)), sheet.lines, ids, texts, labels, splits, references))
     for row, cell in zip(rows, sheet.columns.get(column("image", ""), ()), strict=False):
         if isinstance(cell, Embedded):
-            row.picture = cell.picture
+            row.picture, batch.images_embedded = cell.picture, True
     rows = [row for row in rows if row.position not in problems]
     voters = read(column("annotator"), to_class) if column("annotator") else None
     if not column("id"):
@@ -60,7 +61,7 @@ def to_batch(sheet: Sheet, folder: str, options: Options, kept: Collection[str])
     for row in rows:
         if row.id is not None:
             batch.rows.append(row)
-        elif any(cells[row.position] not in (None, "") for cells in sheet.columns.values()):
+        elif any(str(c[row.position]).strip() not in ("None", "") for c in sheet.columns.values()):
             problems[row.position] = "no id" if column("id") else "no image and no caption"
     batch.rejections = [Rejection(sheet.name, sheet.lines[at], why) for at, why in problems.items()]
     _fold_repeats(batch, voters, "votes" in options.mapping)
@@ -91,22 +92,33 @@ def _free_name(name: str, spellings: dict[str, str], used: Collection[str]) -> s
 
 def _derive_ids(rows: list[Row], folder: str, one_row_each: bool) -> None:
     """The image's path, else a hash of the content. Row numbers would shift with every edit."""
-    captions: dict[str, str | None] = {}
+    captions = Counter(name for name, _ in {(row.reference, row.text) for row in rows if row.text})
     repeats: Counter[str] = Counter()
     for row in rows:
         row.has_own_id = False
-        if row.picture:  # Embedded images often have no name, or the same one in every shard.
-            row.id = digest(f"{row.picture.hash}{row.text or ''}".encode())[:16]
+        if row.picture:
+            row.id, row.id_is_content = _short_hash(f"{row.picture.hash}{row.text or ''}"), True
         elif row.reference:
-            row.id = to_id(normpath(join(folder, row.reference))[-1000:]) or row.reference
-            if captions.setdefault(row.id, row.text) != row.text and row.text:
-                row.id += f"#{digest(row.text.encode())[:8]}"  # A template, captioned anew.
-                row.has_own_id = True
+            row.id = unicodedata.normalize("NFC", normpath(join(folder, row.reference)))
+            if row.text and captions[row.reference] > 1:  # One template, several memes.
+                row.id, row.id_is_content = f"{row.id}#{_short_hash(row.text)}", True
         elif row.text:
-            row.id = digest(row.text.encode())[:16]
+            row.id, row.id_is_content = _short_hash(row.text), True
             repeats[row.id] += one_row_each
             if repeats[row.id] > 1:
                 row.id += f"-{repeats[row.id]}"
+
+
+def _short_hash(text: str) -> str:
+    return digest(text.encode())[:16]
+
+
+def name_embedded(batches: list[Batch]) -> None:
+    """Embedded images go by their file names, unless those repeat, as they often do in shards."""
+    rows = [row for b in batches if b.images_embedded for row in b.rows if not row.has_own_id]
+    if len({row.reference for row in rows} - {None}) == len(rows):
+        for row in rows:
+            row.id = row.reference or row.id
 
 
 def _fold_repeats(batch: Batch, voters: list[str | None] | None, all_vote: bool) -> None:

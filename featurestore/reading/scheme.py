@@ -21,8 +21,9 @@ _GOOD = {"safe", "ok", "okay", "clean", "benign", "normal", "acceptable", "appro
 
 
 def key(name: str) -> str:
-    """`Not Hateful`, `not_hateful` and `not-hateful` are one class. `-1` is not `1`."""
-    return re.sub(r"(?<=\w)[\s_-]+(?=\w)", " ", name.strip().casefold().replace("_", " "))
+    """`Not Hateful`, `not_hateful` and `non-hateful` are one class. `-1` is not `1`."""
+    words = re.sub(r"(?<=\w)[\s-]+(?=\w)", " ", name.strip().casefold().replace("_", " "))
+    return re.sub("^non ", "not ", words)
 
 
 def opposed(keys: Collection[str]) -> dict[str, int] | None:

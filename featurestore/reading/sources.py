@@ -16,16 +16,17 @@ from ..fingerprints import Fingerprint
 from ..progress import Progress, log
 from ..snapshot import Snapshot
 from .folders import image_batch
+from .limits import ZIP_ERRORS
 from .options import Options
 from .paths import is_image
 from .pictures import Place, find_by_name, find_by_path, mark_missing, places_for
 from .records import Batch, NotMemes, Sheet, Unpack
 from .roles import find_roles, fold
-from .rows import to_batch
+from .rows import name_embedded, to_batch
 from .scheme import Scheme
 from .splits import SPLITS, split_folder, split_named
 from .tables import TABLE_SUFFIXES, read_table
-from .trees import ZIP_ERRORS, Archive, Folder, Tree
+from .trees import Archive, Folder, Tree
 from .vectors import attach_by_order, read_arrays
 
 _ARRAYS = (".npy", ".npz")
@@ -57,12 +58,14 @@ class Sources:
                 folder = self._tree(images) if images else None
                 found = list(self._find(paths))
                 self._require_mapped([item.sheet for item in found if isinstance(item, _Table)])
-                return [self._batch(x, folder) if isinstance(x, _Table) else x for x in found]
+                batches = [self._batch(x, folder) if isinstance(x, _Table) else x for x in found]
         except ZIP_ERRORS as error:
             names = [str(p) for p in (*paths, images) if p and p.suffix.lower() == ".zip"]
             raise HmfsError(
                 f"cannot read {' or '.join(names) or paths[0]}: {error}. Copy or download it again."
             ) from None
+        name_embedded(batches)
+        return batches
 
     @cached_property
     def _known(self) -> dict[str, Fingerprint]:
@@ -88,7 +91,7 @@ class Sources:
             if path.is_dir() or suffix == ".zip":
                 found = self._in_tree(self._tree(path))
             elif is_image(path.name):
-                images.append(path.absolute())
+                images.append(Path(os.path.normpath(path.absolute())))
             elif suffix in _ARRAYS:
                 if "id" in (arrays := read_arrays(path)).columns:
                     found = [to_batch(arrays, "", self._options.unmapped(), ())]
@@ -114,7 +117,7 @@ class Sources:
         if tables := self._tables_among(tree, tree.top_files()):
             return tables
         names = tree.files()
-        deeper = (name for name in names if "/" in name and name.lower().endswith(TABLE_SUFFIXES))
+        deeper = (name for name in names if "/" in name and not is_image(name))
         for _, level in groupby(sorted(deeper, key=_depth), _depth):
             if tables := self._tables_among(tree, list(level)):
                 return tables
@@ -128,19 +131,25 @@ class Sources:
         return batch
 
     def _tables_among(self, tree: Tree, names: list[str]) -> list[_Table]:
-        tables = []
+        tables, skipped = [], []
+        names = [name for name in names if name.lower().endswith((*TABLE_SUFFIXES, *_ARRAYS))]
         for name in sorted(names, key=lambda name: (*SPLITS, None).index(split_named(name))):
             stem, suffix = PurePosixPath(name).stem, PurePosixPath(name).suffix.lower()
-            if suffix in _ARRAYS or (suffix in TABLE_SUFFIXES and _MODEL_OUTPUT.search(stem)):
-                log.info("Skipped %s. To ingest it, name it.", tree.shown / name)
-            elif suffix in TABLE_SUFFIXES:
-                try:
-                    tables += self._tables(tree, name, named=False)
-                except NotMemes as error:
-                    if split_named(stem):
-                        raise
-                    if suffix != ".json":
-                        log.warning("skipped a file: %s", error)
+            if suffix in _ARRAYS or _MODEL_OUTPUT.search(stem):
+                skipped.append(name)
+                continue
+            try:
+                tables += self._tables(tree, name, named=False)
+            except NotMemes as error:
+                if split_named(stem) and (suffix != ".json" or stem == split_named(stem)):
+                    raise
+                if suffix == ".json":
+                    skipped.append(name)
+                else:
+                    log.warning("skipped a file: %s", error)
+        if skipped:
+            more = f" and {len(skipped) - 3:,} more" if skipped[3:] else ""
+            log.info("Skipped %s%s: read only if named.", ", ".join(skipped[:3]), more)
         return tables
 
     def _tables(self, tree: Tree, name: str, named: bool) -> list[_Table]:

@@ -28,16 +28,18 @@ def read_table(
         raise NotMemes(f"{name} is empty. Check that it was saved whole.")
     with tree.open(member) as file:
         if suffix == ".parquet":
-            return [read_parquet(name, file, size, unpack, progress)]
+            return [read_parquet(name, file, size, mapped, unpack, progress)]
         require_at_most(name, size, MAX_TABLE_BYTES, "bytes")
         if suffix in _WORKBOOK:
             return read_workbook(name, file.read(size), mapped)
         try:
             text = io.TextIOWrapper(file, encoding="utf-8-sig").read(size)
-        except UnicodeDecodeError:
+            if "\0" in text[:4]:  # UTF-16 of plain letters passes for UTF-8.
+                raise UnicodeError
+        except UnicodeError:
             raise HmfsError(
                 f"{name} is not UTF-8 text. Save it as UTF-8 (in Excel: CSV UTF-8, or .xlsx)."
             ) from None
     if suffix in _JSON:
-        return [read_json(name, text, by_line=suffix != ".json")]
+        return read_json(name, text, by_line=suffix != ".json")
     return [read_csv(name, text, mapped)]

@@ -2,21 +2,17 @@
 
 import os
 import posixpath
-import zlib
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import cached_property
 from pathlib import Path
 from typing import IO
-from zipfile import BadZipFile, ZipFile
+from zipfile import ZipFile
 
-from ..errors import HmfsError
 from ..fingerprints import MAX_IMAGE_BYTES, Fingerprint, fingerprint
-from ..progress import Progress
+from ..progress import Progress, log
 from .limits import require_sane_zip
 from .records import Picture, Unpack
-
-ZIP_ERRORS = (BadZipFile, zlib.error, EOFError, NotImplementedError)
 
 
 def _is_litter(name: str) -> bool:
@@ -79,8 +75,6 @@ class Archive:
 
     def __init__(self, path: Path, archive: ZipFile, unpack: Unpack, progress: Progress) -> None:
         require_sane_zip(str(path), archive, path.stat().st_size)
-        if any(member.flag_bits & 1 for member in archive.infolist()):
-            raise HmfsError(f"{path} needs a password. Unpack it, and ingest the folder.")
         self.shown = path
         self._zip, self._unpack, self._progress = archive, unpack, progress
         self._members = {
@@ -88,6 +82,8 @@ class Archive:
             for member in archive.infolist()
             if not member.is_dir()
         }
+        if climbing := [name for name in self._members if name.startswith("../")]:
+            log.warning("%s: skipped files that point outside it, such as %s", path, climbing[0])
 
     @cached_property
     def _names(self) -> list[str]:
@@ -95,7 +91,7 @@ class Archive:
 
     def path(self, name: str) -> str:
         """Where a missing image would be. Nothing can be opened by this name."""
-        return f"{self.shown.absolute()}/{name}"
+        return f"{self.shown.absolute()}/{name.replace('..', '__')}"
 
     def has_folder(self, name: str) -> bool:
         return bool(self.files(name))

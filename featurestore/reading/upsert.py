@@ -109,7 +109,7 @@ def _others(snapshot: Snapshot, merged: Merge, rows: list[int]) -> dict[str, pa.
         old = snapshot.memes([name])[name] if name in snapshot.columns else pa.nulls(0)
         as_text = old.type == pa.string() and old.null_count < len(old)
         if fold(name) in untyped and not as_text:
-            given = dict(zip(given, from_text(list(given.values())), strict=True))
+            given = dict(zip(given, from_text(name, list(given.values())), strict=True))
         blanks = [at for at in rows if at < len(old) and given.get(at) is None]
         given |= zip(blanks, old.take(pa.array(blanks, pa.int64())).to_pylist(), strict=True)
         columns[name] = to_column([given.get(at) for at in rows], as_text)

@@ -11,11 +11,10 @@ import numpy as np
 
 from ..errors import HmfsError
 from .cells import to_list
-from .limits import MAX_ROWS, MAX_VECTOR, require_at_most, require_sane_zip
+from .limits import MAX_ROWS, MAX_VECTOR, ZIP_ERRORS, require_at_most, require_sane_zip
 from .records import BadCell, Sheet
 from .roles import USUAL_NAMES, fold
 from .splits import without_split
-from .trees import ZIP_ERRORS
 
 _NOT_VECTORS = ("box", "boxes", "coordinates", "coords")
 _NAMELESS = {"x", "arr0", "data", "vectors", "embeddings", "features"}

@@ -1,5 +1,6 @@
 """Telling the lists in a label column apart: several classes, or several people's votes."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from typing import TypeVar
 
@@ -13,13 +14,13 @@ T = TypeVar("T")
 def separate(cells: Collection[Label], form: str, stored: Scheme) -> dict[Label, Label]:
     """Each distinct cell, as a list where it is one written as `a|b`, `a; b` or `a, b`."""
     texts = [cell for cell in cells if isinstance(cell, str)]
-    known = {*map(key, texts), *stored.values, *BINARY}
+    known = {*map(key, texts), *stored.values}
 
     def separates(mark: str) -> bool:
-        pieces = [piece for text in texts if mark in text for piece in text.split(mark)]
+        pieces = {key(piece) for text in texts if mark in text for piece in text.split(mark)}
         # A class's own name may hold a comma.
-        sure = mark != "," or form in ("labels", "votes") or any(key(p) in known for p in pieces)
-        return bool(pieces) and sure
+        sure = mark != "," or form in ("labels", "votes") or pieces & known
+        return bool(pieces and (sure or pieces <= BINARY.keys()))
 
     mark = None if form == "class" else next(filter(separates, "|;,"), None)
     parsed = {cell: cell for cell in cells}
@@ -32,19 +33,25 @@ def separate(cells: Collection[Label], form: str, stored: Scheme) -> dict[Label,
 def form_of(counts: Mapping[Label, int], stored: Scheme, where: str) -> str:
     """`labels` or `votes` for a column that has lists, else `label`."""
     lists = {tuple(map(key, cell)): n for cell, n in counts.items() if isinstance(cell, tuple)}
-    if stored.kind == "lists":
+    names = {key(name) for cell in counts for name in items_of(cell)}
+    binary = (
+        bool(names)
+        and names <= BINARY.keys()
+        and not (stored.kind == "lists" and names & stored.values.keys())
+    )
+    if stored.kind == "lists" and not binary:
         return "labels"
     if not lists:
         return "label"
     several = {items: n for items, n in lists.items() if len(items) > 1}
-    if several and all(item in BINARY for items in lists for item in items):
+    if binary:
         _require_votes(several, where)
         return "votes"
     # People agree often; a class that is listed twice is a slip.
     repeating = sum(n for items, n in several.items() if len(set(items)) < len(items))
     if repeating > sum(several.values()) / 4:
         return "votes"
-    return "votes" if stored.kind and not several else "labels"
+    return "votes" if stored.kind == "classes" and not several else "labels"
 
 
 def _require_votes(lists: Mapping[tuple[str, ...], int], where: str) -> None:
@@ -62,8 +69,9 @@ def _require_votes(lists: Mapping[tuple[str, ...], int], where: str) -> None:
 
 def majority(votes: Iterable[T]) -> T | None:
     """The commonest vote, or None for a tie."""
-    votes = list(votes)
-    tally = {vote: votes.count(vote) for vote in set(votes)}
-    most = max(tally.values(), default=0)
-    winners = [vote for vote, count in tally.items() if count == most]
-    return winners[0] if len(winners) == 1 else None
+    top = Counter(votes).most_common(2)
+    return top[0][0] if len(top) == 1 or (top and top[0][1] > top[1][1]) else None
+
+
+def items_of(cell: Label) -> tuple[str, ...]:
+    return (cell,) if isinstance(cell, str) else cell
