@@ -11,7 +11,7 @@ from .evaluation.metrics import auroc
 
 # The stack's pull towards equal shares, in nats: a few dozen labels barely move it, and
 # thousands overrule it.
-_PULL = 10
+_PULL = 20
 _SMALLEST_SHARE = 0.03
 _SEARCH_STEPS = 20
 

@@ -1,5 +1,6 @@
 """From `--head` and `--set` to what will be fitted: which heads, and with which settings."""
 
+import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
 from typing import Annotated, Any
@@ -10,6 +11,15 @@ from .lookup import accepts, find_head
 from .settings import SHARE, Flag, Kind, Positive, check_settings, is_number, one_of, whole
 
 _SET_BY_FIT = {"widths", "random_state"}
+_ENOUGH_TO_STOP_EARLY = 300
+_AUTO = {
+    "logistic": range(sys.maxsize),
+    "kernel": range(sys.maxsize),
+    "knn": range(20_000),
+    "xgboost": range(_ENOUGH_TO_STOP_EARLY, sys.maxsize),
+    "mlp": range(_ENOUGH_TO_STOP_EARLY, 20_000),
+    "align": range(_ENOUGH_TO_STOP_EARLY, 100_000),
+}
 _CLASS_WEIGHT = Kind(
     "balanced, or the weight of the positive class",
     lambda value: value == "balanced" or (is_number(value) and value > 0),
@@ -86,11 +96,10 @@ def _named(name: str) -> Candidate:
 
 
 def _auto(features: Sequence[str], rows: int) -> list[Candidate]:
-    """Heads that err differently. Those that stop early join once a fold is large enough to
-    stop on; one for each feature alone lets the blend mute a feature that only adds noise."""
-    names = ["logistic", "kernel", "knn", *["xgboost"] * (rows >= 300)]
-    heads = [_named(name) for name in names]
-    if len(features) > 1 and rows >= 300:
+    """Heads that err differently, as many as the rows can judge and pay for."""
+    heads = [_named(name) for name, sizes in _AUTO.items() if rows in sizes]
+    # These let the blend mute a feature that only adds noise.
+    if len(features) > 1 and rows >= _ENOUGH_TO_STOP_EARLY:
         for feature in features:
             alone = {"emphasis": [int(other == feature) for other in features]}
             heads.append(Candidate(f"logistic on {feature}", "logistic", heads[0].kind, alone))

@@ -24,12 +24,12 @@ class Concat(Head):
     hidden: Width = 128
     layers: Annotated[int, whole(1, 16)] = 2
     dropout: Chance = 0.3
-    input_dropout: Chance = 0.3
-    mixup: Amount = 0.0
+    input_dropout: Chance = 0.4
+    mixup: Amount = 1.0
     epochs: Annotated[int | None, whole(1, 10_000)] = None
-    batch_size: Count = 64
-    learning_rate: Positive = 5e-4
-    weight_decay: Amount = 0.1
+    batch_size: Count = 128
+    learning_rate: Positive = 1e-3
+    weight_decay: Amount = 1.0
 
     fusion: ClassVar[type[networks.Fusion]] = networks.Fusion
     search_space: ClassVar[SearchSpace] = {
@@ -37,8 +37,8 @@ class Concat(Head):
         "dropout": (0.0, 0.6),
         "input_dropout": (0.0, 0.7),
         "mixup": [0.0, 0.2, 1.0],
-        "learning_rate": (5e-5, 3e-3),
-        "weight_decay": (0.01, 3.0),
+        "learning_rate": (1e-4, 5e-3),
+        "weight_decay": (0.03, 10.0),
     }
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, validation: Any = None) -> Self:
@@ -48,7 +48,7 @@ class Concat(Head):
         random = np.random.default_rng(self.random_state)
         batches = Shuffled(arrays, self.batch_size, random, self.mixup)
         # A small set makes few steps an epoch, so it gets more epochs.
-        epochs = self.epochs or max(10, 300 // len(batches) // (3 if len(batches) < 3 else 1))
+        epochs = self.epochs or int(np.clip(200 // len(batches), 10, 80))
         held_z, held_y = self._indexed(validation) if validation is not None else (z[:0], y[:0])
 
         def validation_loss() -> float:

@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 
-from ..settings import Amount, Count, Positive, Share, whole
+from ..settings import Amount, Count, Positive, Share, Width, whole
 from .base import SearchSpace, softmax
 from .components import Compressing, principal_axes
 
@@ -21,7 +21,8 @@ class XGBoost(Compressing):
     `columns` single values that differ most between classes.
     """
 
-    columns: Annotated[int, whole(0, 100_000)] = 16
+    components: Width = 64
+    columns: Annotated[int, whole(0, 100_000)] = 8
     n_estimators: Annotated[int | None, whole(1, 100_000)] = None
     learning_rate: Positive = 0.05
     max_depth: Annotated[int, whole(1, 20)] = 6
