@@ -20,6 +20,8 @@ COMMANDS = {
     "store": ["status", "delete", "compact"],
 }
 
+_INTERRUPTED = 130  # Typer's exit status for Ctrl-C.
+
 app = typer.Typer(
     help="Embed memes once; then train, compare, query and score in seconds.",
     no_args_is_help=True,
@@ -48,6 +50,10 @@ def main(arguments: Sequence[str] | None = None) -> None:
     log.addHandler(notices := _Notices())
     try:
         app(args=arguments, prog_name="hmfs")
+    except SystemExit as stop:
+        if stop.code == _INTERRUPTED:
+            warn("Interrupted. The store is whole; run the same command to go on.")
+        raise
     except Exception as error:
         from ..featurestore.errors import message_for
 

@@ -1,0 +1,25 @@
+"""Encoders turn memes into features: recipes, decoding, runtimes and the embed job."""
+
+from .embedding import EmbedResult, FeatureResult, embed, hash_images
+from .encoder import BadInput, Encoder, Model
+from .hardware import Hardware
+from .listing import list_encoders
+from .new_memes import Encoded, NewMeme, encode
+from .recipes import ImageRecipe, TextRecipe
+
+__all__ = [
+    "BadInput",
+    "EmbedResult",
+    "Encoded",
+    "Encoder",
+    "FeatureResult",
+    "Hardware",
+    "ImageRecipe",
+    "Model",
+    "NewMeme",
+    "TextRecipe",
+    "embed",
+    "encode",
+    "hash_images",
+    "list_encoders",
+]

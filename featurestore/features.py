@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from .columns import IMAGE_HASH, INTERNAL, TEXT_HASH
+from .fingerprints import digest
 
 KEY_COLUMNS = ["image", IMAGE_HASH, TEXT_HASH]
 """What `Feature.keys` needs of a table."""
@@ -17,7 +18,14 @@ KEY_COLUMNS = ["image", IMAGE_HASH, TEXT_HASH]
 DONE = ""
 """The outcome of a meme that has its value. A failure's is the reason; until then it is null."""
 
+_NO_CAPTION = digest(b"")
+_SOURCES = ("uses", "fallback")
 _METADATA = b"hmfs:feature"
+
+
+def uncaptioned(memes: pa.Table) -> pa.ChunkedArray:
+    """Which memes are a bare picture."""
+    return pc.and_(pc.equal(memes[TEXT_HASH], _NO_CAPTION), pc.is_valid(memes["image"]))
 
 
 @dataclass(frozen=True)
@@ -26,10 +34,19 @@ class Feature:
     recipe: dict[str, Any] = field(hash=False)
     reads: tuple[str, ...] = ()
     """The inputs (`image`, `text`) that decide its value. Users' own vectors read none."""
+    uses: "Feature | None" = None
+    """A feature of the image that it is made from, as crops are from boxes."""
+    fallback: "Feature | None" = None
+    """The feature of the image whose text stands in where a meme has no caption."""
+
+    @property
+    def sources(self) -> "dict[str, Feature]":
+        return {role: source for role in _SOURCES if (source := getattr(self, role))}
 
     @cached_property
     def version(self) -> str:
-        spelt = json.dumps([self.recipe, self.reads], sort_keys=True)
+        sources = {role: source.version for role, source in self.sources.items()}
+        spelt = json.dumps([self.recipe, self.reads, sources], sort_keys=True)
         return hashlib.sha256(spelt.encode()).hexdigest()[:6]
 
     @property
@@ -52,18 +69,20 @@ class Feature:
         if not self.reads:
             return pa.chunked_array([pa.nulls(len(memes), pa.string())])
         # An image that was never readable has no hash, but its failure needs a key too.
-        hashes = {
-            "image": pc.coalesce(memes[IMAGE_HASH], memes["image"]),
-            "text": memes[TEXT_HASH],
-        }
+        image, text = pc.coalesce(memes[IMAGE_HASH], memes["image"]), memes[TEXT_HASH]
+        if self.fallback:
+            text = pc.if_else(uncaptioned(memes), image, text)
+        hashes = {"image": image, "text": text}
         return pc.binary_join_element_wise(*(hashes[name] for name in self.reads), "+")
 
     def to_json(self) -> dict[str, Any]:
-        return {"name": self.name, "recipe": self.recipe, "reads": list(self.reads)}
+        sources = {role: source.to_json() for role, source in self.sources.items()}
+        return {"name": self.name, "recipe": self.recipe, "reads": list(self.reads), **sources}
 
     @classmethod
     def from_json(cls, saved: dict[str, Any]) -> Self:
-        return cls(saved["name"], saved["recipe"], tuple(saved["reads"]))
+        sources = {role: cls.from_json(saved[role]) for role in _SOURCES if role in saved}
+        return cls(saved["name"], saved["recipe"], tuple(saved["reads"]), **sources)
 
     def fields(self, kind: pa.DataType) -> list[pa.Field]:
         """Its two columns. The recipe rides on the first."""

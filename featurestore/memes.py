@@ -171,7 +171,8 @@ def _invalidate(
     outcomes = snapshot.memes([feature.outcome])[feature.outcome]
     done = mask(pc.equal(outcomes, DONE))
     failed = mask(pc.not_equal(outcomes, DONE))
-    cleared = (done & stale) | (failed & (stale | (moved & ("image" in feature.reads))))
+    reads_image = "image" in feature.reads or feature.fallback is not None
+    cleared = (done & stale) | (failed & (stale | (moved & reads_image)))
     for index, span in enumerate(snapshot.spans):
         if not len(rows := np.flatnonzero(cleared[span])):
             continue

@@ -41,15 +41,25 @@ def literal(text: str) -> str:
     return "'" + text.replace("'", "''") + "'"
 
 
-def feature_columns(snapshot: Snapshot) -> dict[str, Feature]:
-    """The features by their names in `memes`, where a data file's column keeps its own."""
+def feature_columns(snapshot: Snapshot) -> dict[str, tuple[Feature, str]]:
+    """Each feature's column of `memes`, and its SQL. A data file's column keeps its own name.
+
+    A value with parts gives a column each: `ocr` is the first, and `ocr_boxes` the next.
+    """
     taken = {name.lower() for name in snapshot.columns}
     columns = {}
-    for name, feature in snapshot.features.items():
-        while name.lower() in taken:
-            name += "_feature"
-        taken.add(name.lower())
-        columns[name] = feature
+    for feature in snapshot.features.values():
+        kind, stored = snapshot.kind(feature), identifier(feature.column)
+        parts = {feature.name: stored}
+        if pa.types.is_struct(kind):
+            names = [feature.name, *(f"{feature.name}_{part}" for part in kind.names[1:])]
+            values = (f"{stored}.{identifier(part)}" for part in kind.names)
+            parts = dict(zip(names, values, strict=True))
+        for name, value in parts.items():
+            while name.lower() in taken:
+                name += "_feature"
+            taken.add(name.lower())
+            columns[name] = feature, value
     return columns
 
 
@@ -66,7 +76,7 @@ def connect(store: Store, snapshot: Snapshot) -> duckdb.DuckDBPyConnection:
     unpacked, root = literal(f"{store.unpacked.name}/"), literal(f"{store.path}/")
     image = f"if(starts_with(image, {unpacked}), {root} || image, image)"
     features = feature_columns(snapshot)
-    current = "".join(f", {identifier(f.column)} AS {identifier(n)}" for n, f in features.items())
+    current = "".join(f", {value} AS {identifier(name)}" for name, (_, value) in features.items())
     shown = ", ".join(map(identifier, [*snapshot.columns, *features]))
     connection.execute(f"""
         CREATE VIEW {identifier(EVERYTHING)} AS

@@ -1,134 +1,65 @@
-"""One snapshot of a store in DuckDB. All SQL that users type is evaluated here."""
+"""The store's SQL views, with `nearest(feature, id, k := 10, filter := NULL)` beside them."""
 
-import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
-from functools import cached_property
+import weakref
+from collections import defaultdict
+from typing import Any
 
-import duckdb
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from ..featurestore import Feature, HmfsError, Snapshot, Store, StoreLike, unknown
-from ..featurestore.columns import FILES
-from ..featurestore.reading.splits import SPLITS, split_named
-from ..featurestore.views import (
-    EVERYTHING,
-    ROW,
-    add_side_views,
-    connect,
-    feature_columns,
-    identifier,
-    literal,
-)
-from .nearest import Nearest
-
-MAX_SQL_CHARACTERS = 10_000_000
-_PIVOT = re.compile(r"\s*(pivot|with|select|from)\b", re.IGNORECASE)
-_EXPLAIN = re.compile(r"\s*explain\s+(analy[sz]e\s+)?", re.IGNORECASE)
+from ..featurestore import HmfsError
+from ..featurestore.selecting import Selector
+from .neighbours import SHOWN, search, stored_vectors, vector_feature
 
 
-class Database:
-    def __init__(self, store: StoreLike = None, snapshot: Snapshot | None = None) -> None:
-        self.store = Store(store)
-        self.snapshot = snapshot or self.store.snapshot()
-        self.connection = connect(self.store, self.snapshot)
-
-    def feature(self, name: str) -> Feature:
-        """A feature by its name in the `memes` view, its own name, or `name@version`."""
-        return feature_columns(self.snapshot).get(name) or self.snapshot.feature(name)
+class Database(Selector):
+    _error: HmfsError | None = None
 
     def query(self, text: str) -> pa.Table:
-        """The result of a user's SQL, which may read but not write."""
-        nearest = self._nearest
-        with _explained(nearest):
-            self._check(text)
-            result = self.connection.sql(text)
-            return pa.table({}) if result is None else result.to_arrow_table()
+        self._error = None
+        try:
+            return super().query(text)
+        except HmfsError as wrapped_by_duckdb:
+            raise self._error or wrapped_by_duckdb from None
 
-    def select(
-        self,
-        columns: Sequence[str],
-        *,
-        where: str | None = None,
-        split: str | None = None,
-        expressions: Mapping[str, str] | None = None,
-    ) -> pa.Table:
-        """Columns, and named SQL expressions, of the chosen memes, in the table's order."""
-        chosen = [f"{identifier(name)} AS {identifier(name)}" for name in columns]
-        chosen += [f"{_enclosed(e)} AS {identifier(n)}" for n, e in (expressions or {}).items()]
-        conditions = [_enclosed(where)] if where is not None else []
-        conditions += [self._in_split(split)] if split is not None else []
-        text = (
-            f"SELECT {', '.join(chosen)} FROM {identifier(EVERYTHING)} AS memes "
-            f"WHERE {' AND '.join(conditions) or 'true'} ORDER BY memes.{identifier(ROW)}"
-        )
-        if where or expressions:
-            return self.query(text)
-        with _explained():
-            return self.connection.sql(text).to_arrow_table()
+    def _prepare_for_users(self) -> None:
+        super()._prepare_for_users()
+        connection = self.connection
+        shown = {name: self.snapshot.schema.field(name).type for name in SHOWN}
+        self._found = pa.list_(pa.struct({"id": pa.string(), "similarity": pa.float64(), **shown}))
+        [returns] = connection.from_arrow(pa.table({"found": pa.nulls(0, self._found)})).types
+        takes = [connection.sqltype(name) for name in ("VARCHAR", "VARCHAR", "BIGINT", "VARCHAR")]
+        options: dict[str, Any] = {"type": "arrow", "null_handling": "special"}
+        # The connection must not own us, or neither would ever be freed.
+        this: Any = weakref.proxy(self)
 
-    def _in_split(self, name: str) -> str:
-        """A split by any usual spelling, or else all the memes that one data file listed."""
-        if name.lower() in SPLITS:
-            return f"split = {literal(name.lower())}"
-        memes = self.snapshot.memes([FILES])
-        files = pc.unique(pc.list_flatten(memes[FILES])).to_pylist()
-        if same := [file for file in files if file.lower() == name.lower()]:
-            return f"list_has_any({identifier(FILES)}, [{', '.join(map(literal, same))}])"
-        # `dev_unseen` spells dev too, but whoever names a file does not mean its whole split.
-        if name.isalpha() and (split := split_named(name)):
-            return f"split = {literal(split)}"
-        raise unknown("split or data file", name, dict.fromkeys([*SPLITS, *files]))
+        def nearest(feature: Any, id: Any, k: Any, where: Any) -> pa.Array:
+            return this._nearest(feature, id, k, where)
 
-    @cached_property
-    def _nearest(self) -> Nearest:
-        """Adds what only users' SQL needs."""
-        add_side_views(self.connection, self.store, self.snapshot)
-        return Nearest(self.connection, self.snapshot, lambda: Database(self.store, self.snapshot))
+        connection.create_function("hmfs_nearest", nearest, takes, returns, **options)
+        connection.execute("""
+            CREATE MACRO nearest(feature, meme, k := 10, filter := NULL) AS TABLE
+            SELECT unnest(neighbour)
+            FROM (SELECT unnest(hmfs_nearest(feature, meme::VARCHAR, k, filter)) AS neighbour)
+        """)
 
-    def _check(self, text: str) -> None:
-        if len(text) > MAX_SQL_CHARACTERS:
-            raise HmfsError(
-                f"the SQL has over {MAX_SQL_CHARACTERS:,} characters. "
-                "Put long lists in a CSV file, and join read_csv('FILE')."
-            )
-        kinds = duckdb.StatementType
-        statements = self.connection.extract_statements(text)
-        if not statements:
-            raise HmfsError("the query is empty. Try: SELECT id, text, label FROM memes LIMIT 5")
-        for statement in statements:
-            if statement.type == kinds.EXPLAIN and (start := _EXPLAIN.match(statement.query)):
-                self._check(statement.query[start.end() :])
-            elif statement.type == kinds.MULTI and _PIVOT.match(statement.query):
-                continue
-            # What CREATE makes, a macro or a table, is in memory.
-            elif statement.type not in (kinds.SELECT, kinds.CREATE):
-                raise HmfsError(
-                    f"a query may only read, so {statement.type.name} is refused. To change memes, "
-                    "use hmfs ingest or hmfs delete; to save a result, use --output."
-                )
-
-
-def _enclosed(expression: str) -> str:
-    """One expression in brackets, whatever comment or stray bracket it ends with."""
-    expression = expression.strip().rstrip(";")
-    if not expression:
-        raise HmfsError("the SQL condition is empty. Give one, such as: split = 'train'")
-    with _explained():
-        # Outside brackets of ours, one that it closes too early is a syntax error.
-        duckdb.extract_statements(f"SELECT {expression}")
-    return f"(\n{expression}\n)"
-
-
-@contextmanager
-def _explained(nearest: Nearest | None = None) -> Iterator[None]:
-    try:
-        yield
-    except duckdb.InterruptException:
-        raise KeyboardInterrupt from None
-    except duckdb.Error as error:
-        if nearest and (cause := nearest.take_error()):
-            raise cause from None
-        fact = str(error).split("\n\nLINE")[0].strip()
-        raise HmfsError(f"{fact}\nTo see the columns, run: hmfs sql 'DESCRIBE memes'") from None
+    def _nearest(self, *arguments: pa.ChunkedArray) -> pa.Array:
+        """Joined to a table, it gets many ids in one call, and answers with one matrix product."""
+        calls = defaultdict(dict)
+        rows = list(zip(*(column.to_pylist() for column in arguments), strict=True))
+        for place, (name, id, k, where) in enumerate(rows):
+            if None not in (name, id, k):
+                calls[name, k, where or None][place] = id
+        answers: list[list[dict[str, Any]]] = [[] for _ in rows]
+        # The connection that calls us is busy, so filters are evaluated on another.
+        db = Database(self.store, self.snapshot)
+        try:
+            for (name, k, where), memes in calls.items():
+                feature = vector_feature(db, name)
+                themselves, vectors = stored_vectors(db, feature, list(memes.values()))
+                found = search(db, feature, vectors, k, where, themselves)
+                for place, neighbours in zip(memes, found, strict=True):
+                    answers[place] = neighbours.to_pylist()
+        except HmfsError as error:
+            self._error = error
+            raise
+        return pa.array(answers, self._found)

@@ -1,7 +1,5 @@
 """Exact nearest neighbours by cosine."""
 
-from typing import TYPE_CHECKING
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -10,11 +8,9 @@ from ..featurestore import Feature, HmfsError
 from ..featurestore.arrays import is_vector, mask, positions, to_matrix
 from ..featurestore.features import DONE
 from ..featurestore.progress import log
+from ..featurestore.selecting import Selector
 from ..featurestore.views import ROW
 from .absence import NOT_EMBEDDED, embed_step, reason_absent
-
-if TYPE_CHECKING:
-    from .database import Database
 
 SHOWN = ["text", "label", "split"]
 _CELLS_AT_ONCE = 2**23
@@ -46,16 +42,14 @@ def _best(scores: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
     return top, np.take_along_axis(scores, top, 1)
 
 
-def vector_feature(db: "Database", name: str) -> Feature:
+def vector_feature(db: Selector, name: str) -> Feature:
     feature = db.feature(name)
     if not is_vector(db.snapshot.kind(feature)):
         raise HmfsError(f"{name!r} does not hold vectors. To see the features, run: hmfs status")
     return feature
 
 
-def stored_vectors(
-    db: "Database", feature: Feature, ids: list[str]
-) -> tuple[np.ndarray, np.ndarray]:
+def stored_vectors(db: Selector, feature: Feature, ids: list[str]) -> tuple[np.ndarray, np.ndarray]:
     """These memes' row numbers and vectors, or an error about the first that has none."""
     state = db.snapshot.state(feature)
     rows = positions(pa.array(ids, pa.string()), state["id"])
@@ -77,7 +71,7 @@ def stored_vectors(
 
 
 def search(
-    db: "Database",
+    db: Selector,
     feature: Feature,
     queries: np.ndarray,
     k: int,
@@ -117,7 +111,7 @@ def search(
     return [memes[start:end] for start, end in zip([0, *ends], ends, strict=False)]
 
 
-def _warn_of_gaps(db: "Database", feature: Feature, allowed: np.ndarray) -> np.ndarray:
+def _warn_of_gaps(db: Selector, feature: Feature, allowed: np.ndarray) -> np.ndarray:
     """Returns which memes have a vector."""
     state = db.snapshot.state(feature)
     waiting = mask(state["outcome"].is_null()) & (

@@ -31,11 +31,11 @@ def similar(
         rows, vectors = stored_vectors(db, chosen, [str(id)])
         return search(db, chosen, vectors, k, where, rows)[0]
 
-    from ..encoders import NewMeme, encode, encoder_for_queries
+    from ..encoders import NewMeme, encode
 
-    encoded = encode(
-        [encoder_for_queries(db.snapshot, chosen, needs)], [NewMeme(image, text or "")]
-    )
+    if chosen.reads and chosen.reads != (needs,):
+        raise HmfsError(f"{chosen.name!r} does not read {needs}. Choose another --feature.")
+    encoded = encode([chosen], [NewMeme(image, text or "")])
     if reason := encoded.reasons[0]:
         raise HmfsError(f"cannot use {image or 'the text'}: {reason}.")
     return search(db, chosen, encoded.x, k, where)[0]

@@ -1,10 +1,13 @@
 import json
+import os
 from dataclasses import dataclass
 
 import pytest
+from filelock import FileLock
 from hypothesis import HealthCheck, settings
 
 from hmfs.cli import main
+from hmfs.encoders.catalogue import BUILT_IN
 from hmfs.featurestore import Store
 
 settings.register_profile(
@@ -43,3 +46,35 @@ def hmfs(store, capsys):
         return Result(stop.value.code or 0, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture(scope="session")
+def tiny_caches(tmp_path_factory):
+    """The folders of tiny weights and of their compiled forms, which parallel workers share."""
+    root = tmp_path_factory.getbasetemp()
+    root = root.parent if "PYTEST_XDIST_WORKER" in os.environ else root
+    with FileLock(root / "hub.lock"):
+        if not (root / "hub").exists():
+            import tiny
+
+            recipes = [e for e in BUILT_IN.values() if getattr(e, "repo", None) in tiny.MAKERS]
+            for repo, revision in {(recipe.repo, recipe.revision) for recipe in recipes}:
+                tiny.make(root / "hub", repo, revision)
+    return root / "hub", root / "compiled"
+
+
+@pytest.fixture
+def tiny_models(tiny_caches, monkeypatch):
+    """The built-in encoders work offline with tiny weights, here and in child processes."""
+    from huggingface_hub import constants
+
+    from hmfs.encoders import compiled, convert, new_memes
+
+    hub, cache = map(str, tiny_caches)
+    for name, value in {"HF_HUB_CACHE": hub, "HF_HUB_OFFLINE": "1"}.items():
+        monkeypatch.setenv(name, value)
+        monkeypatch.setattr(constants, name, value)
+    monkeypatch.setenv("HMFS_CACHE", cache)
+    # Starting a process for each conversion would cost more than the conversions do.
+    monkeypatch.setattr(compiled, "convert_apart", convert.convert)
+    new_memes._loaded.cache_clear()

@@ -1,0 +1,49 @@
+"""OpenVINO, which runs every network on the CPU, imported with its telemetry off."""
+
+import sys
+import threading
+from functools import cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from .hardware import Hardware
+
+# OpenVINO and NNCF report usage through this module, and fall back to a stub if it won't import.
+sys.modules.setdefault("openvino_telemetry", None)  # pyright: ignore[reportArgumentType]
+
+import openvino  # noqa: E402
+
+_GROUP = 128
+
+
+@cache
+def core() -> Any:
+    return openvino.Core()
+
+
+def has_bf16() -> bool:
+    return "BF16" in core().get_property("CPU", "OPTIMIZATION_CAPABILITIES")
+
+
+class Compiled:
+    """A network that any number of threads may call. It returns its first output."""
+
+    def __init__(self, model: Path | Any, precision: str, hardware: Hardware) -> None:
+        config = {
+            "PERFORMANCE_HINT": "LATENCY" if hardware.few else "THROUGHPUT",
+            "NUM_STREAMS": 1 if hardware.few else hardware.cores,
+            # Left alone, OpenVINO picks bf16 on some CPUs and quantises activations on others.
+            "INFERENCE_PRECISION_HINT": "bf16" if precision == "bf16" else "f32",
+            "DYNAMIC_QUANTIZATION_GROUP_SIZE": _GROUP if precision == "int8" else 0,
+            # Pinned threads would fight over the same cores with another job's.
+            "ENABLE_CPU_PINNING": False,
+        }
+        self._model = core().compile_model(model, "CPU", config)
+        self._threads = threading.local()
+
+    def __call__(self, *inputs: np.ndarray) -> np.ndarray:
+        if not hasattr(self._threads, "request"):
+            self._threads.request = self._model.create_infer_request()
+        return self._threads.request.infer(list(inputs))[0]

@@ -1,0 +1,215 @@
+"""`hmfs embed`: brings features up to date, computing only what the store lacks."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ..featurestore import Feature, HmfsError, Progress, Snapshot, Store, StoreLike, no_progress
+from ..featurestore.arrays import Column, is_vector, to_matrix
+from ..featurestore.features import DONE, KEY_COLUMNS, uncaptioned
+from ..featurestore.fingerprints import digest
+from ..featurestore.progress import log
+from ..featurestore.refresh import refresh_images
+from .catalogue import DEFAULT, encoder_of, find_encoder
+from .encoder import Encoder, Model
+from .hardware import Hardware
+from .job import Job
+from .phash import PHASH
+from .running import encode_all
+from .versions import check_settings, configure, continued, pinned
+
+
+@dataclass(frozen=True)
+class FeatureResult:
+    name: str
+    version: str
+    precision: str | None
+    computed: int
+    """Values that this call encoded."""
+    reused: int
+    """Memes that had their value already, or share their input with another."""
+    failed: int
+
+
+@dataclass(frozen=True)
+class EmbedResult:
+    features: list[FeatureResult]
+
+    @property
+    def computed(self) -> int:
+        return sum(feature.computed for feature in self.features)
+
+    @property
+    def reused(self) -> int:
+        return sum(feature.reused for feature in self.features)
+
+    @property
+    def failed(self) -> int:
+        return sum(feature.failed for feature in self.features)
+
+
+def embed(
+    store: StoreLike,
+    *encoders: str | Encoder | Feature | Sequence[str | Encoder | Feature],
+    exact: bool = False,
+    where: str | None = None,
+    retry_failed: bool = False,
+    device: str = "auto",
+    settings: Mapping[str, Any] | None = None,
+    progress: Progress = no_progress,
+) -> EmbedResult:
+    """Computes features for the memes that meet `where`. With no encoder, the default pair.
+
+    An encoder is a name, an `Encoder`, or one stored version: `name@version` or a `Feature`.
+    """
+    store, settings = Store(store), settings or {}
+    asked = [e for some in encoders for e in (some if isinstance(some, list | tuple) else [some])]
+    with store.writing():
+        snapshot = store.snapshot()
+        requests = [_request(store, snapshot, asked, settings) for asked in asked or DEFAULT]
+        check_settings([encoder for encoder, _ in requests], settings)
+        session = _Session(store, Hardware(device), exact, retry_failed, progress)
+        memes = _select(store, snapshot, where)
+        wanted = [encoder for encoder, _ in requests]
+        _look_at_images(store, memes, wanted, progress)
+        for some in _phases(memes, wanted):
+            for encoder, fixed in requests:
+                session.bring_up(encoder, some, fixed)
+        return session.result(memes["id"])
+
+
+def hash_images(store: StoreLike, progress: Progress = no_progress) -> Feature | None:
+    """Fills in any perceptual hashes that `embed` has not. None if no meme has an image."""
+    store = Store(store)
+    memes = store.snapshot().memes(["id", "image"])
+    if memes["image"].null_count == len(memes):
+        return None
+    if Job(store, PHASH, memes["id"], retry_failed=False).pending.any():
+        with store.writing():
+            job = Job(store, PHASH, memes["id"], retry_failed=False)
+            job.run(lambda: PHASH.load(Hardware()), None, progress)
+    return PHASH.feature
+
+
+def _request(
+    store: Store, snapshot: Snapshot, asked: Any, settings: Mapping[str, Any]
+) -> tuple[Encoder, bool]:
+    """The encoder, and whether its version is fixed."""
+    if isinstance(asked, Feature):
+        return encoder_of(asked), True
+    if isinstance(asked, Encoder):
+        return asked, False
+    if re.fullmatch(r"[\w-]+@[0-9a-f]{6}", asked):
+        return pinned(store, asked), True
+    return configure(find_encoder(asked), snapshot, settings), False
+
+
+def _select(store: Store, snapshot: Snapshot, where: str | None) -> pa.Table:
+    columns = ["id", "label", *KEY_COLUMNS]
+    if where is None:
+        return snapshot.memes(columns)
+    from ..featurestore.selecting import Selector
+
+    memes = Selector(store, snapshot).select(columns, where=where)
+    if not len(memes):
+        log.warning("No meme meets the condition, so there is nothing to embed.")
+    return memes
+
+
+def _look_at_images(
+    store: Store, memes: pa.Table, encoders: list[Encoder], progress: Progress
+) -> None:
+    """Notices changes to the image files that these encoders depend on."""
+    visual = [encoder.reads == "image" for encoder in encoders]
+    if all(visual) and len(memes) and memes["image"].null_count == len(memes):
+        raise HmfsError(
+            "none of these memes has an image. "
+            "Ingest them with --images DIR, or choose a text encoder such as distilbert."
+        )
+    if any(visual):
+        refresh_images(store, memes["id"], progress)
+    elif any(encoder.fallback for encoder in encoders):
+        refresh_images(store, memes["id"].filter(uncaptioned(memes)), progress)
+
+
+def _phases(memes: pa.Table, encoders: list[Encoder]) -> list[pa.Table]:
+    """Where captions must first be read from pictures, labelled memes go first, to be fitted on."""
+    labelled = memes["label"].is_valid()
+    slow = pc.any(pc.and_not(uncaptioned(memes), labelled)).as_py()
+    if slow and pc.any(labelled).as_py() and any(encoder.fallback for encoder in encoders):
+        return [memes.filter(labelled), memes]
+    return [memes]
+
+
+@dataclass
+class _Session:
+    store: Store
+    hardware: Hardware
+    exact: bool
+    retry_failed: bool
+    progress: Progress
+    computed: Counter[Feature] = field(default_factory=Counter)
+
+    def bring_up(self, encoder: Encoder, memes: pa.Table, fixed: bool) -> Encoder:
+        """Runs an encoder's sources and then the encoder. Returns it with its path settled."""
+        if encoder.reads == "image" and memes["image"].null_count == len(memes):
+            if len(memes):
+                log.warning("None of these memes has an image, so %r is skipped.", encoder.name)
+            return encoder
+        if encoder.uses:
+            encoder = replace(encoder, uses=self.bring_up(encoder.uses, memes, fixed))
+        if encoder.fallback and len(bare := memes.filter(uncaptioned(memes))):
+            # Its version is part of ours even where no meme needs it, so it has one path.
+            self.bring_up(encoder.fallback, bare, fixed=True)
+        # A second job waits and then reuses the first one's values, on the first one's path.
+        name = f"embed-{digest(encoder.name.encode())[:16]}"
+        with self.store.lock(name, waiting_for=f"another embed of {encoder.name!r}"):
+            encoder = encoder if fixed else self._settle(encoder, memes["id"])
+            job = Job(self.store, encoder, memes["id"], self.retry_failed)
+            rider = PHASH if encoder.reads == "image" and not encoder.uses else None
+            self.computed[job.feature] += job.run(lambda: self._load(job), rider, self.progress)
+        return encoder
+
+    def result(self, ids: Column) -> EmbedResult:
+        snapshot, results = self.store.snapshot(), []
+        for feature, computed in self.computed.items():
+            state = snapshot.state(feature)
+            outcomes = state["outcome"].filter(pc.is_in(state["id"], ids)).drop_null()
+            done = len(outcomes.filter(pc.equal(outcomes, DONE)))
+            about = (feature.name, feature.version, feature.recipe.get("precision"))
+            results.append(
+                FeatureResult(*about, computed, max(done - computed, 0), len(outcomes) - done)
+            )
+        return EmbedResult(results)
+
+    def _settle(self, encoder: Encoder, ids: Column) -> Encoder:
+        if self.exact:
+            return encoder.paths()[0]
+        return continued(encoder, self.store.snapshot()) or encoder.fastest(
+            lambda: Job(self.store, encoder, ids, retry_failed=False).sample(), self.hardware
+        )
+
+    def _load(self, job: Job) -> Model:
+        """The column's own path, or fp32 where that cannot run and fp32 matches what is stored."""
+        encoder = job.encoder
+        if encoder.runs_on(self.hardware):
+            return encoder.load(self.hardware)
+        from .gate import STAND_IN, cosines
+
+        model = encoder.paths()[0].load(self.hardware)
+        inputs, stored = job.stored_sample()
+        precision = job.feature.recipe.get("precision")
+        comparable = inputs and is_vector(stored.type)
+        if not comparable or cosines(encode_all(model, inputs), to_matrix(stored)).min() < STAND_IN:
+            raise HmfsError(
+                f"{job.feature.column} was computed in {precision}, which cannot run on this "
+                "device, and fp32 is not close enough to stand in. It needs a new version. "
+                f"Run: hmfs embed --encoder {encoder.name} --exact"
+            )
+        log.info(f"{encoder.name}: fp32 matches the stored {precision} vectors, and stands in.")
+        return model

@@ -1,0 +1,100 @@
+"""What an encoder is: a frozen dataclass whose fields are its recipe, and one method."""
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, fields, replace
+from typing import Any, ClassVar, Self
+
+import pyarrow as pa
+
+from ..featurestore import Feature
+from .hardware import Hardware
+
+_OUTSIDE_RECIPE = ("name", "reads", "uses", "fallback")
+
+
+class BadInput(Exception):
+    """One meme that cannot be encoded. The message is recorded as the reason; the job goes on."""
+
+
+@dataclass(frozen=True)
+class Model:
+    """An encoder that is loaded and ready."""
+
+    encode: Callable[[Sequence[Any]], Any]
+    batch_size: int = 16
+    """Small enough for a call to take seconds at most, since a kill loses the calls under way."""
+    workers: int = 1
+    """How many threads may call it at once."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Encoder:
+    """Every field goes into the feature's version, unless it has `compare=False`.
+
+    Fields hold JSON values. One that is None or False is left out, so that a field which is added
+    later with such a default leaves stored versions as they are.
+    """
+
+    name: str
+    reads: str
+    """`image`, for which `encode` gets RGB Pillow images, or `text`, for which it gets strings."""
+    width: int | None = None
+    uses: "Encoder | None" = None
+    """An encoder of the image whose value this needs. `encode` then gets (image, value) pairs."""
+    fallback: "Encoder | None" = None
+    """An encoder of the image whose value's `text` is read where a meme has no caption."""
+    about: str = field(default="", compare=False)
+    licence: str = field(default="", compare=False)
+
+    settings: ClassVar[tuple[str, ...]] = ()
+    """The fields that users choose with `--set`, and that later jobs on a store inherit."""
+
+    def encode(self, inputs: Sequence[Any]) -> Any:
+        """One value for each input: a matrix, or a list of what `value_type` describes."""
+        raise NotImplementedError(f"{type(self).__name__} must define encode or load")
+
+    def load(self, hardware: Hardware) -> Model:
+        """Override this instead of `encode` to read weights once, and only if there is work."""
+        return Model(self.encode)
+
+    def value_type(self) -> pa.DataType:
+        return pa.list_(pa.float32(), self.width)
+
+    def configured(self, settings: dict[str, Any]) -> Self:
+        """This encoder with a user's choices, which may be text from the command line."""
+        return replace(self, **settings)
+
+    def is_cached(self) -> bool | None:
+        """Whether its weights are on this machine. None if it has none to fetch."""
+        return None
+
+    # Only an encoder with several numeric paths overrides the next three.
+
+    def paths(self) -> list[Self]:
+        """This encoder on each numeric path that it could have, the exact one first."""
+        return [self]
+
+    def fastest(self, sample: Callable[[], Sequence[Any]], hardware: Hardware) -> Self:
+        """The quickest of its paths that passes the parity gate on these inputs."""
+        return self
+
+    def runs_on(self, hardware: Hardware) -> bool:
+        return True
+
+    @classmethod
+    def kind(cls) -> str:
+        return f"{cls.__module__.partition('.')[0]}.{cls.__name__}"
+
+    @property
+    def feature(self) -> Feature:
+        named = (f.name for f in fields(self) if f.compare and f.name not in _OUTSIDE_RECIPE)
+        values = {name: getattr(self, name) for name in named}
+        recipe = {k: v for k, v in values.items() if v is not None and v is not False}
+        return Feature(
+            self.name,
+            json.loads(json.dumps({"kind": self.kind(), **recipe})),
+            (self.reads,),
+            uses=self.uses.feature if self.uses else None,
+            fallback=self.fallback.feature if self.fallback else None,
+        )

@@ -1,0 +1,98 @@
+"""Features for memes that are in no store, by the code and the numeric path that fill a store."""
+
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from ..featurestore import Feature, Progress, no_progress
+from ..featurestore.arrays import to_matrix
+from ..featurestore.progress import log
+from .catalogue import encoder_of
+from .encoder import BadInput, Encoder, Model
+from .hardware import Hardware
+from .running import Meme, Running, Values, source_for
+
+
+@dataclass(frozen=True)
+class NewMeme:
+    image: str | os.PathLike[str] | None = None
+    text: str = ""
+
+
+@dataclass(frozen=True)
+class Encoded:
+    x: np.ndarray
+    """The features side by side, with NaN where a meme lacks one."""
+    reasons: list[str | None]
+    """For each meme, why it lacks the first feature that it lacks."""
+
+
+def encode(
+    features: Sequence[Feature],
+    memes: Sequence[NewMeme],
+    *,
+    device: str = "auto",
+    progress: Progress = no_progress,
+) -> Encoded:
+    """Models stay loaded, so later calls cost only their encoding."""
+    hardware = Hardware(device)
+    hardware = replace(hardware, few=len(memes) < hardware.cores)
+    given = [Meme(None if m.image is None else Path(m.image), _caption(m.text)) for m in memes]
+    sources: dict[Feature, list[Any]] = {}
+    results = [_encode(encoder_of(f), given, hardware, sources, progress) for f in features]
+    reasons = zip(*(result.errors for result in results), strict=True)
+    return Encoded(
+        np.hstack([to_matrix(result.values) for result in results]),
+        [next(filter(None, errors), None) for errors in reasons],
+    )
+
+
+def _caption(text: str | None) -> str:
+    """Bytes of a command line that are not UTF-8 arrive as surrogates, which no tokenizer takes."""
+    return (text or "").encode(errors="replace").decode().strip()
+
+
+def _encode(
+    encoder: Encoder,
+    memes: list[Meme],
+    hardware: Hardware,
+    sources: dict[Feature, list[Any]],
+    progress: Progress,
+) -> Values:
+    needy = [place for place, meme in enumerate(memes) if source_for(encoder, meme)]
+    if needy and (source := source_for(encoder, memes[needy[0]])):
+        if source.feature not in sources:
+            found = _encode(source, [memes[p] for p in needy], hardware, sources, progress)
+            pairs = zip(found.values.to_pylist(), found.errors, strict=True)
+            sources[source.feature] = [BadInput(error) if error else v for v, error in pairs]
+        memes = list(memes)
+        for place, value in zip(needy, sources[source.feature], strict=True):
+            memes[place] = replace(memes[place], source=value)
+
+    order: list[int] = []
+    values, errors = [pa.nulls(0, encoder.value_type())], []
+    for places, [batch] in Running(encoder, _loaded(encoder.feature, hardware)).run(memes):
+        order += places
+        values.append(batch.values)
+        errors += batch.errors
+        progress(encoder.name, len(order), len(memes))
+    back = np.argsort(order)
+    return Values(pa.concat_arrays(values).take(back), [errors[place] for place in back])
+
+
+@lru_cache(maxsize=8)
+def _loaded(feature: Feature, hardware: Hardware) -> Model:
+    encoder = encoder_of(feature)
+    if not encoder.runs_on(hardware):
+        log.warning(
+            f"{feature.name!r} was stored in {feature.recipe.get('precision')}, which cannot run "
+            "here. Using fp32, so scores may differ a little from those of stored memes."
+        )
+        encoder = encoder.paths()[0]
+    return encoder.load(hardware)

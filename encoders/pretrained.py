@@ -1,0 +1,71 @@
+"""The built-in pretrained encoders. Adding one takes a few lines here and nothing else."""
+
+from .recipes import ImageRecipe, TextRecipe
+
+SIGLIP2 = ImageRecipe(
+    name="siglip2",
+    about="SigLIP 2 B/16, the picture",
+    repo="google/siglip2-base-patch16-224",
+    revision="75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2",
+    licence="Apache-2.0",
+    architecture="SiglipVisionModel",
+    pooling="pooler_output",
+    width=768,
+)
+SIGLIP2_TEXT = TextRecipe(
+    name="siglip2_text",
+    about="SigLIP 2 B/16, the caption",
+    repo=SIGLIP2.repo,
+    revision=SIGLIP2.revision,
+    licence="Apache-2.0",
+    architecture="SiglipTextModel",
+    pooling="pooler_output",
+    width=768,
+    max_tokens=64,
+    always_pad=True,
+    lower_case=True,
+)
+VIT = ImageRecipe(
+    name="vit",
+    about="ViT-B/16",
+    repo="google/vit-base-patch16-224",
+    revision="3f49326eb077187dfe1c2a2bb15fbd74e6ab91e3",
+    licence="Apache-2.0",
+    pooling="cls",
+    width=768,
+)
+RESNET50 = ImageRecipe(
+    name="resnet50",
+    about="ResNet-50",
+    repo="timm/resnet50.a1_in1k",
+    revision="767268603ca0cb0bfe326fa87277f19c419566ef",
+    licence="Apache-2.0",
+    architecture="timm",
+    pooling="mean",
+    width=2048,
+    shortest_side=235,
+    resample="bicubic",
+    mean=(0.485, 0.456, 0.406),
+    std=(0.229, 0.224, 0.225),
+    fast=("bf16", "fp16"),  # Our int8 path speeds up matrix products, and it has none.
+)
+DISTILBERT = TextRecipe(
+    name="distilbert",
+    about="DistilBERT, English",
+    repo="distilbert/distilbert-base-uncased",
+    revision="12040accade4e8a0f71eabdb258fecc2e7e948be",
+    licence="Apache-2.0",
+    pooling="cls",
+    width=768,
+)
+ROBERTA = TextRecipe(
+    name="roberta",
+    about="RoBERTa base, English",
+    repo="FacebookAI/roberta-base",
+    revision="e2da8e2f811d1448a5b465c236feacd80ffbac7b",
+    licence="MIT",
+    pooling="cls",
+    width=768,
+)
+
+PRETRAINED = [SIGLIP2, SIGLIP2_TEXT, VIT, RESNET50, DISTILBERT, ROBERTA]

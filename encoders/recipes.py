@@ -1,0 +1,177 @@
+"""Pretrained networks as data. A recipe says which weights, what goes in and what comes out."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from PIL import Image
+
+from .encoder import Encoder, Model
+from .hardware import Hardware
+from .weights import cached_weights, fetch_weights
+
+if TYPE_CHECKING:
+    import torch
+
+PRECISIONS = ("fp32", "int8", "bf16", "fp16")
+Network = Callable[..., np.ndarray]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Recipe(Encoder):
+    repo: str
+    """A Hugging Face model's name, or the absolute path of a folder."""
+    revision: str | None
+    architecture: str = "AutoModel"
+    """The transformers class that loads it, or `timm`."""
+    pooling: str
+    """`cls` (the first token after the last norm), `mean`, or the name of a model's output."""
+    precision: str = "fp32"
+    fast: tuple[str, ...] = field(default=("int8", "bf16", "fp16"), compare=False)
+    """The paths on offer. Each must pass the gate on 500 memes, since a small sample misleads."""
+
+    def module(self) -> "torch.nn.Module":
+        """The network, from the arrays of `examples` to one array with a row for each input."""
+        raise NotImplementedError
+
+    def examples(self) -> list[tuple[np.ndarray, ...]]:
+        """Inputs to trace the network with (the first) and to check the result on (all)."""
+        raise NotImplementedError
+
+    def save_assets(self, folder: Path) -> None:
+        """Writes what `around` needs, so that later loads need not import transformers."""
+
+    def around(self, network: Network, folder: Path, gpu: bool) -> Model:
+        """Puts the preprocessing in front of the network."""
+        raise NotImplementedError
+
+    def weights(self) -> Path:
+        return fetch_weights(self.repo, self.revision)
+
+    def is_cached(self) -> bool:
+        return cached_weights(self.repo, self.revision) is not None
+
+    def load(self, hardware: Hardware) -> Model:
+        from .runtimes import load
+
+        return load(self, hardware)
+
+    def paths(self) -> list[Self]:
+        return [replace(self, precision=precision) for precision in PRECISIONS]
+
+    def fastest(self, sample: Callable[[], Sequence[Any]], hardware: Hardware) -> Self:
+        from .gate import fastest_precision
+
+        return replace(self, precision=fastest_precision(self, sample, hardware))
+
+    def runs_on(self, hardware: Hardware) -> bool:
+        from .runtimes import can_run
+
+        return can_run(self.precision, hardware)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ImageRecipe(Recipe):
+    reads: str = "image"
+    size: int = 224
+    shortest_side: int | None = None
+    """Scale to this and cut out the middle. Without it, the whole picture is squashed."""
+    resample: str = "bilinear"
+    mean: tuple[float, ...] = (0.5, 0.5, 0.5)
+    std: tuple[float, ...] = (0.5, 0.5, 0.5)
+
+    def module(self) -> "torch.nn.Module":
+        from .networks import ImageNetwork
+
+        return ImageNetwork(self)
+
+    def examples(self) -> list[tuple[np.ndarray, ...]]:
+        noise = np.random.default_rng(0).integers(256, size=(2, 12, 12, 3), dtype=np.uint8)
+        return [(self.pixels(Image.fromarray(picture))[None],) for picture in noise]
+
+    def around(self, network: Network, folder: Path, gpu: bool) -> Model:
+        def encode(pictures: Sequence[Image.Image]) -> np.ndarray:
+            pixels = np.stack([self.pixels(picture) for picture in pictures])
+            return network(pixels) if gpu else np.concatenate([network(p[None]) for p in pixels])
+
+        return Model(encode, batch_size=32 if gpu else 1)
+
+    def pixels(self, picture: Image.Image) -> np.ndarray:
+        """Bytes, height by width by colour. The network itself normalises them."""
+        box = None
+        if self.shortest_side:
+            # Scaling only the middle gives the same pixels, without a huge copy of a thin picture.
+            scaled = [int(self.shortest_side * side / min(picture.size)) for side in picture.size]
+            x, y = (side / new for side, new in zip(picture.size, scaled, strict=True))
+            left, top = (round((side - self.size) / 2) for side in scaled)
+            box = (left * x, top * y, (left + self.size) * x, (top + self.size) * y)
+        resample = Image.Resampling[self.resample.upper()]
+        return np.asarray(picture.resize((self.size, self.size), resample, box))
+
+
+@dataclass(frozen=True, kw_only=True)
+class TextRecipe(Recipe):
+    reads: str = "text"
+    max_tokens: int = 512
+    lower_case: bool = False
+    always_pad: bool = False
+    """Pad to `max_tokens` and mask nothing, for models that were trained so."""
+
+    def weights(self) -> Path:
+        return fetch_weights(self.repo, self.revision, needs="tokenizer.json")
+
+    def module(self) -> "torch.nn.Module":
+        from .networks import TextNetwork
+
+        return TextNetwork(self)
+
+    def examples(self) -> list[tuple[np.ndarray, ...]]:
+        examples = []
+        for count, length in ((2, 9), (3, 20), (1, 2)):
+            shape = (count, self.max_tokens if self.always_pad else length)
+            ids, mask = np.random.default_rng(0).integers(5, 30, shape), np.ones(shape, np.int64)
+            mask[1:, -2:] = 0
+            examples.append((ids,) if self.always_pad else (ids, mask))
+        return examples
+
+    def save_assets(self, folder: Path) -> None:
+        from .networks import load_tokenizer
+
+        load_tokenizer(self).save(str(folder / "tokenizer.json"), pretty=False)
+
+    def around(self, network: Network, folder: Path, gpu: bool) -> Model:
+        from tokenizers import Tokenizer
+
+        tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
+        padding = tokenizer.padding or {}
+        tokenizer.no_padding()
+        # A caption's padding follows from its own length, so its batch-mates cannot change it.
+        step = self.max_tokens if self.always_pad else 16 if gpu else 1
+        tokens_at_once = 16_384 if gpu else 256
+
+        def encode(captions: Sequence[str]) -> np.ndarray:
+            buckets = defaultdict(list)
+            for place, caption in enumerate(captions):
+                tokens = tokenizer.encode(self.clean(caption))
+                length = min(max(1, -(-len(tokens) // step)) * step, self.max_tokens)
+                tokens.pad(length, direction=padding["direction"], pad_id=padding["pad_id"])
+                buckets[length].append((place, tokens.ids, tokens.attention_mask))
+            vectors = np.empty((len(captions), self.width or 0), dtype=np.float32)
+            for length, bucket in buckets.items():
+                count = max(1, tokens_at_once // length)
+                for start in range(0, len(bucket), count):
+                    places, ids, mask = map(
+                        np.array, zip(*bucket[start : start + count], strict=True)
+                    )
+                    vectors[places] = network(ids) if self.always_pad else network(ids, mask)
+            return vectors
+
+        return Model(encode, batch_size=256 if gpu else 16 if self.always_pad else 32)
+
+    def clean(self, caption: str) -> str:
+        """Stray spaces, such as a removed hashtag leaves, can give a label away."""
+        caption = " ".join(caption.split())
+        return caption.lower() if self.lower_case else caption

@@ -1,0 +1,158 @@
+"""Every built-in recipe, on tiny weights of its architecture."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+from kit import draw_memes, put
+from PIL import Image
+
+from hmfs.encoders import Hardware, NewMeme, embed, encode, gate, runtimes
+from hmfs.encoders.catalogue import BUILT_IN, encoder_of
+from hmfs.encoders.compiled import compiled_file
+from hmfs.encoders.gate import cosines
+from hmfs.encoders.pretrained import DISTILBERT, PRETRAINED, RESNET50, VIT
+from hmfs.encoders.running import encode_all
+from hmfs.featurestore import Feature, HmfsError, ingest
+from hmfs.featurestore.arrays import to_matrix
+from hmfs.queries import sql
+
+pytestmark = pytest.mark.usefixtures("tiny_models")
+every_recipe = pytest.mark.parametrize("recipe", PRETRAINED, ids=lambda recipe: recipe.name)
+CPU = Hardware("cpu")
+CAPTIONS = ["", "a", "same size", "some more", "a much longer caption " * 3, "word " * 900]
+
+
+def inputs_for(recipe):
+    if recipe.reads == "text":
+        return CAPTIONS
+    noise = np.random.default_rng(1).integers(256, size=(3, 20, 20, 3), dtype=np.uint8)
+    return [Image.fromarray(n).resize((300, 90 * (1 + i) ** 2)) for i, n in enumerate(noise)]
+
+
+@pytest.fixture
+def memes(store, tmp_path):
+    ingest(store, draw_memes(tmp_path / "memes", 6))
+
+
+@pytest.fixture
+def int8_is_quickest(monkeypatch):
+    monkeypatch.setattr(gate, "_worth_using", lambda *_: ["int8"])
+
+
+@every_recipe
+def test_the_exact_path_is_compiled_and_equals_pytorch(recipe):
+    inputs = inputs_for(recipe)
+    assert compiled_file(recipe).exists()
+    exact, reference = (
+        encode_all(load(recipe, CPU), inputs) for load in (runtimes.load, runtimes.load_torch)
+    )
+    assert exact.shape == (len(inputs), recipe.width)
+    assert cosines(exact, reference).min() >= 0.9999
+
+
+@every_recipe
+def test_a_fast_vector_is_near_fp32_whatever_its_batch_mates(recipe):
+    inputs, fast = inputs_for(recipe), replace(recipe, precision="int8").load(CPU)
+    together = fast.encode(inputs)
+    alone = np.concatenate([fast.encode([item]) for item in inputs])
+    assert cosines(together, alone).min() >= 0.99999
+    assert cosines(together, recipe.load(CPU).encode(inputs)).min() >= gate.MEAN
+
+
+@pytest.mark.parametrize("encoder", BUILT_IN.values(), ids=BUILT_IN)
+def test_a_stored_recipe_gives_its_encoder_back(encoder):
+    saved = Feature.from_json(json.loads(json.dumps(encoder.feature.to_json())))
+    assert encoder_of(saved).feature == encoder.feature
+    assert encoder.about
+    assert encoder.licence
+
+
+@pytest.mark.parametrize("size", [(640, 480), (301, 977), (224, 224), (50, 40)])
+def test_cutting_out_the_middle_equals_torchvision(size):
+    from torchvision.transforms import functional
+
+    picture = inputs_for(VIT)[0].resize(size)
+    scaled = functional.resize(picture, [235], functional.InterpolationMode.BICUBIC)
+    expected = np.asarray(functional.center_crop(scaled, [224]), dtype=int)
+    assert np.abs(RESNET50.pixels(picture) - expected).max() <= 1
+
+
+def test_white_space_changes_no_vector():
+    one, other = DISTILBERT.load(CPU).encode(["two words", "  two \n words "])
+    np.testing.assert_array_equal(one, other)
+
+
+def test_a_new_file_gets_its_stored_vectors(store, memes):
+    embed(store, "vit", "distilbert")
+    stored = sql(store, "SELECT image, text, vit, distilbert FROM memes LIMIT 1")
+    meme = NewMeme(stored["image"][0].as_py(), stored["text"][0].as_py())
+    new = encode(list(store.snapshot().features.values()), [meme])
+    assert cosines(new.x, np.hstack([to_matrix(c) for c in stored.columns[2:]])) >= 0.99999
+
+
+def test_the_path_is_picked_once_and_exact_is_another_version(store, memes, int8_is_quickest):
+    [fast] = embed(store, "distilbert", device="cpu").features
+    put(store, {"id": ["new"], "text": ["more"]})
+    [again] = embed(store, "distilbert").features
+    assert (fast.precision, again.version, again.computed) == ("int8", fast.version, 1)
+    [exact] = embed(store, "distilbert", exact=True).features
+    assert (exact.precision, exact.computed) == ("fp32", 7)
+    assert embed(store, "distilbert").features[0].version == exact.version != fast.version
+
+
+def test_a_path_that_fails_the_gate_is_not_used(store, memes, int8_is_quickest, monkeypatch):
+    monkeypatch.setattr(gate, "WORST", 1.0)
+    assert embed(store, "distilbert", device="cpu").features[0].precision == "fp32"
+
+
+@pytest.mark.parametrize(
+    ("seconds", "worth"),
+    [
+        ({"fp32": 10, "bf16": 6, "int8": 4}, ["int8", "bf16"]),
+        ({"fp32": 10, "bf16": 4, "int8": 3.9}, ["bf16"]),
+        ({"fp32": 10, "bf16": 30, "int8": 9.5}, []),
+    ],
+)
+def test_a_less_exact_path_must_be_clearly_quicker(seconds, worth, tmp_path, monkeypatch):
+    (model := tmp_path / "fp32.xml").touch()
+    monkeypatch.setattr(gate, "compiled_file", lambda recipe: model)
+    monkeypatch.setattr(gate, "_seconds", lambda recipe, *_: seconds[recipe.precision])
+    assert gate._worth_using(VIT, ["int8", "bf16"], [], CPU) == worth
+
+
+def test_fp32_stands_in_only_where_it_matches(store, memes, monkeypatch, caplog):
+    half = replace(DISTILBERT, precision="fp16")
+    with monkeypatch.context() as as_on_a_gpu:
+        as_on_a_gpu.setattr(runtimes, "can_run", lambda *_: True)
+        embed(store, half.feature, device="cpu")
+    put(store, {"id": ["new"], "text": ["more"]})
+    with monkeypatch.context() as strict, pytest.raises(HmfsError, match="needs a new version"):
+        strict.setattr(gate, "STAND_IN", 1.1)
+        embed(store, "distilbert", device="cpu")
+    [result] = embed(store, "distilbert", device="cpu").features
+    assert (result.version, result.computed) == (half.feature.version, 1)
+    assert encode([half.feature], [NewMeme(text="more")], device="cpu").reasons == [None]
+    assert "Using fp32" in caplog.text
+
+
+@pytest.mark.parametrize("recipe", [VIT, DISTILBERT], ids=lambda recipe: recipe.name)
+def test_the_gpus_batching_and_half_precision_stay_inside_the_gate(recipe):
+    device = Hardware().device  # Where there is no GPU, the same code runs on the CPU.
+    network = runtimes._torch_network(replace(recipe, precision="fp16"), device)
+    inputs = inputs_for(recipe)[:5]
+    half = recipe.around(network, compiled_file(recipe).parent, gpu=True).encode(inputs)
+    assert cosines(half, recipe.load(CPU).encode(inputs)).min() >= gate.STAND_IN
+
+
+@pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without CUDA")
+def test_a_device_that_is_absent_is_refused(store, memes):
+    with pytest.raises(HmfsError, match="finds no device 'cuda'"):
+        embed(store, "vit", device="cuda")
+
+
+def test_weights_that_cannot_be_had_are_named(store, memes):
+    with pytest.raises(HmfsError, match="cannot download nobody/nothing"):
+        embed(store, replace(VIT, repo="nobody/nothing"))
