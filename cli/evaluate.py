@@ -12,7 +12,7 @@ from .output import print_json, print_table, progress_bars, say, warn
 
 if TYPE_CHECKING:
     from ..heads.evaluation.metrics import Metric
-    from ..heads.evaluation.results import Evaluation
+    from ..heads.evaluation.results import Difference, Evaluation
 
 
 def share(text: str) -> float:
@@ -130,21 +130,27 @@ def _print_parts(
 
     if parts:
         say()
-        rows = [(title, size, *(str(all[name]) for name in names)) for title, size, all in parts]
+        rows = [(title, size, *(str(got[name]) for name in names)) for title, size, got in parts]
         print_table([heading, "memes", *(TITLES[name] for name in names)], rows)
 
 
 def _print_differences(result: Evaluation) -> None:
     from ..heads.evaluation.metrics import TITLES
 
-    for pair in result.pairs():
-        say()
-        rows = [
-            (TITLES[d.metric], f"{d.value:+.3f} ({d.low:+.3f} to {d.high:+.3f})", d.verdict)
-            for d in pair
-        ]
-        title = f"{pair[0].run} minus {pair[0].against}, on the same {pair[0].rows:,} memes"
-        print_table(["metric", "difference (95% interval)", "verdict"], rows, title)
+    def cells(found: Difference) -> tuple[str, str]:
+        return f"{found.value:+.3f} ({found.low:+.3f} to {found.high:+.3f})", found.verdict
+
+    say()
+    first, headers = result.differences[0], ["difference (95% interval)", "verdict"]
+    if len(result.runs) == 2:
+        rows = [(TITLES[found.metric], *cells(found)) for found in result.differences]
+        title = f"{first.run} minus {first.against}, on the same {first.rows:,} memes"
+        print_table(["metric", *headers], rows, title)
+    else:
+        shown = [found for found in result.differences if found.metric == first.metric]
+        rows = [(f"{found.run} minus {found.against}", *cells(found)) for found in shown]
+        title = f"{TITLES[first.metric]}, pair by pair (--json and --report have every metric)"
+        print_table(["runs", *headers], rows, title)
 
 
 def _percent(metric: Metric) -> str:

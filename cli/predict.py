@@ -10,7 +10,7 @@ import typer
 
 from .evaluate import PrecisionOption, RecallOption, ThresholdOption
 from .options import JsonOption, StoreOption, WhereOption
-from .output import megabytes, print_json, print_table, say, warn
+from .output import megabytes, print_json, print_table, progress_bars, say, warn
 
 if TYPE_CHECKING:
     from ..heads.predict import Prediction
@@ -50,20 +50,22 @@ def predict(
     """Score new memes, or stored ones."""
     from .. import heads
 
-    predictions = heads.predict(
-        store,
-        run,
-        *images or (),
-        text=text,
-        split=split,
-        where=where,
-        explain=explain,
-        threshold=threshold,
-        precision=precision,
-        recall=recall,
-        output=output,
-        challenge=challenge,
-    )
+    with progress_bars() as progress:
+        predictions = heads.predict(
+            store,
+            run,
+            *images or (),
+            text=text,
+            split=split,
+            where=where,
+            explain=explain,
+            threshold=threshold,
+            precision=precision,
+            recall=recall,
+            output=output,
+            challenge=challenge,
+            progress=progress,
+        )
     if output:
         warn(f"Wrote {len(predictions):,} row{'s' * (len(predictions) != 1)} to {output}")
     if as_json:

@@ -50,7 +50,7 @@ def explain(
     for start in range(0, len(whole), _CHUNK):
         rows = whole[start : start + _CHUNK]
         shown, effects = _effects(run, x[rows], baseline)
-        precedents = _precedents(run, candidates, [ids[row] for row in rows], x[rows])
+        precedents = _precedents(run, candidates, [ids[row] for row in rows.tolist()], x[rows])
         for position, row in enumerate(rows):
             moved = {name: float(effect[position]) for name, effect in effects.items()}
             result[row] = Explanation(float(baseline[shown[position]]), moved, precedents[position])

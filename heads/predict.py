@@ -10,14 +10,15 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ..featurestore import HmfsError, StoreLike
+from ..featurestore import HmfsError, Progress, Store, StoreLike, no_progress
 from ..featurestore.progress import log
+from ..featurestore.reading.cells import BadCell, to_text
 from ..featurestore.reading.paths import is_image
 from .evaluation.results import RULES_NOTE
 from .explain import Explanation
 from .explain import explain as explain_scores
 from .run import Run
-from .scoring import RunLike, find_run, is_exported, read_memes, with_threshold
+from .scoring import RunLike, find_run, read_memes, with_threshold
 
 FileName = str | os.PathLike[str]
 
@@ -48,6 +49,7 @@ def predict(
     recall: float | None = None,
     output: FileName | None = None,
     challenge: bool = False,
+    progress: Progress = no_progress,
 ) -> list[Prediction]:
     """Scores new memes (`images`, `text`) or stored ones (`split`, `where`), in order.
 
@@ -72,7 +74,12 @@ def predict(
         raise HmfsError(f"--challenge needs two classes, and {run.name!r} has more. Leave it out.")
 
     stored = not (images or texts)
-    ids, x, reasons = _stored(store, run, split, where) if stored else _new(run, images, texts)
+    if stored:
+        ids, x, reasons = _stored(store, run, split, where)
+    else:
+        ids, x, reasons = _new(run, images, texts, progress)
+    if run.folder.parent == Store(store).runs.path:
+        _warn_of_changes(store, run)
     probabilities = run.probabilities(x)
     if run.rules and stored:
         log.warning(RULES_NOTE)
@@ -91,17 +98,21 @@ def predict(
     return predictions
 
 
+def _warn_of_changes(store: StoreLike, run: Run) -> None:
+    from ..queries import Database
+
+    if changes := run.changes(Database(store)):
+        log.warning(f"since {run.name!r} was fitted: {changes}.")
+
+
 def _stored(
     store: StoreLike, run: Run, split: str | None, where: str | None
 ) -> tuple[list[str], np.ndarray, list[str | None]]:
     from ..queries import Database
 
-    db = Database(store)
-    memes = read_memes(db, run, ["id"], split, where)
+    memes = read_memes(Database(store), run, ["id"], split, where)
     if not len(memes.rows):
         log.warning("no meme matches. To see the splits, run: hmfs status")
-    if not is_exported(run) and (changes := run.changes(db)):
-        log.warning(f"since {run.name!r} was fitted: {changes}.")
     try:
         memes.require_embedded("chosen")
     except HmfsError as fact_and_step:
@@ -110,7 +121,7 @@ def _stored(
 
 
 def _new(
-    run: Run, images: Sequence[FileName], texts: list[str]
+    run: Run, images: Sequence[FileName], texts: list[str], progress: Progress
 ) -> tuple[list[str], np.ndarray, list[str | None]]:
     from ..encoders import NewMeme, encode
 
@@ -121,7 +132,9 @@ def _new(
                 "for a new meme. Ingest the meme with its vectors, then use --where."
             )
     files = [file for image in images for file in _image_files(image)]
-    reads = {name for feature in run.features for name in feature.reads}
+    # A text feature with a fallback finds the caption in the image when none is given.
+    readers = [f.fallback if f.fallback and not texts else f for f in run.features]
+    reads = {name for feature in readers for name in feature.reads}
     if not texts and "image" not in reads:
         raise HmfsError(f"{run.name!r} reads captions only. Give one with --text.")
     if not files and "image" in reads:
@@ -136,8 +149,19 @@ def _new(
             "Give one --text for each image, in order."
         )
     paths = [Path(file) for file in files] or [None] * len(texts)
-    encoded = encode(run.features, [NewMeme(*meme) for meme in zip(paths, texts, strict=True)])
-    return files or [f"text-{n}" for n in range(1, len(texts) + 1)], encoded.x, encoded.reasons
+    memes = [NewMeme(path, _caption(text)) for path, text in zip(paths, texts, strict=True)]
+    encoded = encode(run.features, memes, progress=progress)
+    # A file's name need not be UTF-8, but an id must be.
+    ids = [os.fsencode(file).decode(errors="backslashreplace") for file in files]
+    return ids or [f"text-{n + 1}" for n in range(len(texts))], encoded.x, encoded.reasons
+
+
+def _caption(text: str) -> str:
+    """The caption as `ingest` would store it."""
+    try:
+        return to_text(text) or ""
+    except BadCell as error:
+        raise HmfsError(f"{error}. Give another --text.") from None
 
 
 def _image_files(image: FileName) -> list[str]:

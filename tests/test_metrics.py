@@ -112,3 +112,10 @@ def test_a_small_perfect_sample_is_not_certain():
     perfect = measure(*binary([0] * 5 + [1] * 5, np.linspace(0, 1, 10)))["auroc"]
     assert perfect.value == 1
     assert 0.55 < perfect.low < 0.75
+
+
+def test_a_rare_class_that_was_missed_leaves_the_average_unsure_upwards_only():
+    truth = np.repeat([0, 1, 2], [500, 500, 1])
+    recall = measure(truth, np.eye(3)[truth % 2], truth % 2)["recall"]
+    assert (recall.low, recall.value) == pytest.approx((2 / 3, 2 / 3), abs=0.01)
+    assert recall.high > 0.9

@@ -40,6 +40,23 @@ class Estimate:
         return value, max(value - half, -1.0), min(value + half, 1.0)
 
 
+@dataclass(frozen=True)
+class Average(Estimate):
+    """A mean over classes. A rare class is unsure in its own direction, and the rest stay sure."""
+
+    parts: Sequence[Estimate]
+    classes: int
+
+    def interval(self) -> tuple[float, float]:
+        """The parts' own margins, added as correlated errors are (Zou's MOVER method)."""
+        influence = np.array([part.influence for part in self.parts])
+        covariance = influence @ influence.T + np.diag([part.step**2 for part in self.parts])
+        spread = np.sqrt(covariance.diagonal())
+        margins = np.array([np.subtract(part.interval(), part.value) for part in self.parts])
+        down, up = (sqrt(side @ covariance @ side) / self.classes for side in margins.T / spread)
+        return max(self.value - down, 0.0), min(self.value + up, 1.0)
+
+
 def number_groups(groups: np.ndarray | None, rows: int) -> np.ndarray:
     """Groups as 0, 1, 2, ... With none given, each row stands alone."""
     return np.arange(rows) if groups is None else np.unique(groups, return_inverse=True)[1]
@@ -64,11 +81,13 @@ def ratio(top: np.ndarray, bottom: np.ndarray, groups: np.ndarray) -> Estimate |
 def average(estimates: Sequence[Estimate | None]) -> Estimate | None:
     """The mean over classes. An undefined figure counts as zero, as in scikit-learn."""
     known = [estimate for estimate in estimates if estimate]
-    if not known:
-        return None
     count = len(estimates)
-    return Estimate(
+    if not known or count == 1:
+        return next(iter(known), None)
+    return Average(
         sum(estimate.value for estimate in known) / count,
         np.sum([estimate.influence for estimate in known], axis=0) / count,
         hypot(*(estimate.step for estimate in known)) / count,
+        known,
+        count,
     )

@@ -85,7 +85,7 @@ def score_split(
     probabilities = probabilities[kept]
 
     # A class that train lacked is never predicted, and counts against the run.
-    unseen = sorted(set(labels) - set(run.classes))
+    unseen = sorted(set(labels) - set(run.classes), key=str)
     index = {value: position for position, value in enumerate([*run.classes, *unseen])}
     trained_on = run.training()["id"].to_pylist()
     identities = read_identities(db.store, ids, progress)
