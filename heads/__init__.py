@@ -5,6 +5,7 @@ from .evaluation.evaluate import evaluate
 from .export import export
 from .fitting import FitResult, fit
 from .listing import RunSummary, runs
+from .lookup import find_head
 from .predict import predict
 from .run import Run
 
@@ -15,6 +16,7 @@ __all__ = [
     "check_head",
     "evaluate",
     "export",
+    "find_head",
     "fit",
     "predict",
     "runs",

@@ -22,6 +22,8 @@ REPOST_BITS = 6
 TEMPLATE_BITS = 12
 _SORTS, _WINDOW = 64, 12
 _CAPTIONS_COMPARED = 200
+# Listed, since "not a word character" would take emoji and the vowels of Indic scripts too.
+_PUNCTUATION = re.compile(r"[!-/:-@\[-`{-~\xa1-\xbf\u2000-\u206f\u3001-\u3011]")
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,8 @@ def read_identities(
 
 def plain_caption(text: str | None) -> str:
     """A caption without the case, spacing and punctuation that retyping changes."""
-    return " ".join(re.findall(r"\w+", unicodedata.normalize("NFKC", text or "").casefold()))
+    folded = unicodedata.normalize("NFKC", text or "").casefold()
+    return " ".join(_PUNCTUATION.sub(" ", folded).split())
 
 
 def find_groups(memes: Identities) -> np.ndarray:
