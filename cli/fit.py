@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-import json
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from .evaluate import print_metrics
-from .options import JsonOption, StoreOption, WhereOption
+from .options import JsonOption, StoreOption, WhereOption, parse_settings
 from .output import print_json, print_table, progress_bars, say
 
 if TYPE_CHECKING:
@@ -54,7 +53,7 @@ def fit(
             trials=trials,
             seed=seed,
             where=where,
-            settings=dict(map(_setting, settings or ())),
+            settings=parse_settings(settings),
             progress=progress,
         )
     if as_json:
@@ -89,22 +88,6 @@ def runs(store: StoreOption = None, as_json: JsonOption = False) -> None:
     for run in found:
         if run.changed:
             say(f"Since {run.name} was fitted: {run.changed}.")
-
-
-def _setting(text: str) -> tuple[str, Any]:
-    """KEY=VALUE, where the value is a number, true, false, none, a JSON list, or else text."""
-    key, equals, value = (part.strip() for part in text.partition("="))
-    if not key or not equals:
-        raise typer.BadParameter(f"{text!r} is not KEY=VALUE.", param_hint="--set")
-    words = {"true": True, "false": False, "none": None}
-    if value.lower() in words:
-        return key, words[value.lower()]
-    for parse in (json.loads, float):
-        try:
-            return key, parse(value)
-        except (ValueError, RecursionError):
-            continue
-    return key, value
 
 
 def _print_fit(result: FitResult) -> None:

@@ -49,7 +49,8 @@ def blend(y: np.ndarray, members: Sequence[np.ndarray], method: str) -> Blend:
 def _calibrate(y: np.ndarray, logits: np.ndarray) -> tuple[float, np.ndarray]:
     """Platt scaling. The slope stays above zero, so that it never reverses or erases a ranking."""
     centre = logits.mean(axis=0)
-    spread = float((logits - centre).std()) or 1
+    # The floor keeps the rounding noise of a head that learnt nothing from being magnified.
+    spread = max(float((logits - centre).std()), 0.02)
     (slope,), bias = _regress(y, (logits - centre)[None] / spread, pull=0)
     scale = slope / spread
     return scale, bias - scale * centre

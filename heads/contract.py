@@ -9,33 +9,28 @@ import numpy as np
 from ..featurestore import HmfsError
 from .crossfit import Examples, cross_fit
 from .evaluation.metrics import auroc
-from .lookup import find_head
 from .plan import Candidate
 from .saving import load_head, save_head
 
 
-def check_head(head: str | type) -> None:
+def check_head(head: Any) -> None:
     """Raises `HmfsError`, naming the rule, if the head would not work in `hmfs fit`."""
     from sklearn.base import clone
 
-    kind = find_head(head) if isinstance(head, str) else head
-    candidate = Candidate(kind.__name__, kind.__name__, kind, {})
+    candidate = Candidate.of(head)
+    kind = type(candidate.estimator)
 
     def require(kept: Any, rule: str) -> None:
         if not kept:
             raise HmfsError(f"{kind.__name__} breaks the contract of a head. It must {rule}.")
 
-    settings = clone(kind()).get_params()
-    require(isinstance(getattr(kind, "search_space", {}), dict), "have a dict as search_space")
-    for name, values in candidate.search_space().items():
-        require(name in settings, f"have the setting {name!r}, which its search_space names")
-        is_range = isinstance(values, tuple) and len(values) == 2 and values[0] <= values[1]
-        require(is_range or isinstance(values, list), f"search {name!r} in a list or (low, high)")
+    clone(candidate.estimator)
+    candidate.search_space()
 
     for classes, widths in ((2, [12]), (3, [8, 60, 4])):
         random, y = np.random.default_rng(0), np.arange(120) % classes
         centres = random.normal(size=(classes, sum(widths)))
-        x = np.float32(centres[y] + random.normal(size=(len(y), sum(widths))))
+        x = (centres[y] + random.normal(size=(len(y), sum(widths)))).astype(np.float32)
         examples = Examples(np.arange(len(y)).astype(str), x.copy(), y, np.arange(len(y)) // 60)
         first, second = (
             cross_fit(candidate.build(widths, 0), examples, True, lambda *_: None) for _ in range(2)

@@ -13,6 +13,9 @@ from .ensemble import predict_all_classes
 from .estimators.base import Head
 from .lookup import accepts
 
+# Stopping early on fewer rows fits their noise, and flatters their out-of-fold scores.
+_FEWEST_TO_STOP_ON = 40
+
 AfterFold = Callable[[int, np.ndarray], None]
 """Called with a fold's number and the out-of-fold probabilities so far."""
 
@@ -98,7 +101,8 @@ def _fit(head: Any, examples: Examples, held: np.ndarray | None) -> Any:
     rows = slice(None) if held is None else ~held
     weight = np.ones(len(examples.y)) if examples.weight is None else examples.weight
     columns = [a[rows] for a in (examples.ids, examples.x, examples.y, weight, examples.folds)]
-    validation = None if held is None else (examples.x[held], examples.y[held])
+    watched = held is not None and held.sum() >= _FEWEST_TO_STOP_ON
+    validation = (examples.x[held], examples.y[held]) if watched else None
 
     def fitted(columns: list[np.ndarray]) -> Any:
         ids, x, y, weight, folds = columns
@@ -108,14 +112,16 @@ def _fit(head: Any, examples: Examples, held: np.ndarray | None) -> Any:
             "validation": validation,
         }
         given = {k: value for k, value in offered.items() if value is not None and accepts(head, k)}
-        model = deepcopy(head)
+        model, name = deepcopy(head), type(head).__name__
         try:
             model.fit(x, y, **given)
         except (ValueError, TypeError) as error:
             if isinstance(head, Head):
                 raise
-            name = type(head).__name__
-            raise HmfsError(f"{name} could not be fitted: {error} Check its settings.") from error
+            fact = f"{name} could not be fitted: {str(error).rstrip('.')}"
+            raise HmfsError(f"{fact}. Check its settings.") from error
+        if lacks := [a for a in ("classes_", "predict_proba") if not hasattr(model, a)]:
+            raise HmfsError(f"once fitted, {name} has no {lacks[0]}. Give it one.")
         if isinstance(model, Head) and (memory := getattr(model, "memory_", None)):
             memory["id"] = ids
         return model

@@ -70,6 +70,6 @@ class Ensemble:
                 head, folds = saved_head(member["head"]), range(member["models"])
                 models = [load_head(head, folder / f"model-{index}-{fold}") for fold in folds]
                 members.append(Member(member["head"], models, member["weight"]))
-            return cls(members, np.array(record["bias"]), np.float32(record["means"]))
+            return cls(members, np.array(record["bias"]), np.array(record["means"], np.float32))
         except (OSError, ValueError, LookupError, TypeError, SafetensorError, BadZipFile) as error:
             raise HmfsError(f"the run in {folder} is damaged ({error}). Fit it again.") from None

@@ -62,7 +62,7 @@ class FitResult:
 
 def fit(
     store: StoreLike = None,
-    head: str | type = "auto",
+    head: Any = "auto",
     *,
     features: str | Sequence[str] = (),
     target: str = "label",
@@ -75,6 +75,7 @@ def fit(
 ) -> FitResult:
     """Fits a head on the labelled memes of train, and saves it as a run.
 
+    `head` is a name, several with commas between them, a class or an unfitted estimator.
     Every choice is made on folds of train. Dev is scored once, after the run is settled.
     """
     from ..queries import Database
@@ -82,8 +83,6 @@ def fit(
     from .training_set import read_training_set
 
     began, store = time.monotonic(), Store(store)
-    if isinstance(head, type):
-        head = f"{head.__module__}:{head.__qualname__}"
     if isinstance(features, str):
         features = [part.strip() for part in features.split(",") if part.strip()]
     options, head_settings = split_settings(settings or {})
@@ -91,6 +90,9 @@ def fit(
         raise HmfsError("--trials and --seed cannot be negative, nor a seed 2^32 or more.")
     if name is not None:
         store.runs.check_name(name)
+    # A mistyped head is refused before any vector is read.
+    first = choose_heads(head, [], rows=0)[0]
+    title = head if isinstance(head, str) else first.head
     with store.writing():
         db = Database(store)
         target = find_target(db.snapshot, target)
@@ -104,7 +106,7 @@ def fit(
         candidates = choose_heads(head, names, len(y))
         assign_settings(candidates, head_settings, options, len(names))
         if trials and not any(candidate.search_space() for candidate in candidates):
-            raise HmfsError(f"{head} has no setting left to search. Leave out --trials.")
+            raise HmfsError(f"{title} has no setting left to search. Leave out --trials.")
         fits = [_search(store, c, data, options, trials, seed, progress) for c in candidates]
         model, heads, out_of_fold = _assemble(candidates, fits, data, options)
         threshold = None
@@ -112,12 +114,12 @@ def fit(
             threshold = choose_threshold(y, out_of_fold[:, 1], options.precision, options.recall)
 
         with store.lock("run-names", waiting_for="another fit"):
-            name = name or _free_name(store, head)
+            name = name or _free_name(store, title)
             with store.runs.saving(name) as folder:
                 model.save(folder)
                 run = Run(
                     name=name,
-                    head=head,
+                    head=title,
                     target=target,
                     created=datetime.now(UTC).isoformat(timespec="milliseconds"),
                     features=data.features,
@@ -145,7 +147,7 @@ def fit(
         scored_on=scored_on,
         scored_rows=scored_rows,
         fold_metrics=fold_metrics,
-        head=head,
+        head=title,
         heads=heads,
         features=names,
         target=target,

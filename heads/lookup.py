@@ -29,6 +29,17 @@ def saved_head(name: str) -> type:
     return _imported(name, trust.folder_of(name))
 
 
+def name_of(head: Any) -> str:
+    """The name by which a saved run will find the class of this estimator again."""
+    kind = head if isinstance(head, type) else type(head)
+    name = f"{kind.__module__}:{kind.__qualname__}"
+    for short, place in estimators.BUILT_IN.items():
+        if name == f"{estimators.__name__}.{place}":
+            return short
+    find_head(name)
+    return name
+
+
 def accepts(head: Any, argument: str) -> bool:
     """Whether the head's `fit` takes an optional argument."""
     return argument in signature(head.fit).parameters

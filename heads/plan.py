@@ -2,12 +2,13 @@
 
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
-from typing import Annotated, Any
+from copy import deepcopy
+from dataclasses import dataclass, field, fields, replace
+from typing import Annotated, Any, Self
 
 from ..featurestore import HmfsError, unknown
 from .estimators.base import Head, SearchSpace
-from .lookup import accepts, find_head
+from .lookup import accepts, find_head, name_of
 from .settings import SHARE, Flag, Kind, Positive, check_settings, is_number, one_of, whole
 
 _SET_BY_FIT = {"widths", "random_state"}
@@ -54,24 +55,45 @@ class Candidate:
     title: str
     head: str
     """The name that a saved run finds its class by."""
-    kind: type
-    settings: dict[str, Any]
+    estimator: Any
+    settings: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, head: Any) -> Self:
+        """From a name, a class or an unfitted estimator."""
+        name = head if isinstance(head, str) else name_of(head)
+        head = find_head(head) if isinstance(head, str) else head
+        try:
+            return cls(name, name, head() if isinstance(head, type) else head)
+        except TypeError as error:
+            raise HmfsError(
+                f"{name} cannot be made ({error}). Give each of its settings a default."
+            ) from None
 
     def build(self, widths: Sequence[int], seed: int) -> Any:
-        estimator = self.kind()
-        given = {"widths": list(widths), "random_state": seed}
-        taken = {name: value for name, value in given.items() if name in estimator.get_params()}
-        return estimator.set_params(**taken, **self.settings)
+        given, own = {"widths": list(widths), "random_state": seed}, self.estimator.get_params()
+        taken = {name: given[last] for name in own if (last := name.split("__")[-1]) in given}
+        return deepcopy(self.estimator).set_params(**taken, **self.settings)
 
     def search_space(self) -> SearchSpace:
         """What `--trials` may vary: the head's own space, less what has been set."""
-        space = getattr(self.kind, "search_space", {})
+        space = getattr(self.estimator, "search_space", {})
+        if not isinstance(space, dict):
+            raise HmfsError(f"the search_space of {self.head} is not a dict. Make it one.")
+        for name, values in space.items():
+            is_range = isinstance(values, tuple) and len(values) == 2 and values[0] <= values[1]
+            is_choice = isinstance(values, list) and values
+            if name not in self.estimator.get_params() or not (is_range or is_choice):
+                raise HmfsError(
+                    f"{self.head} cannot search {name!r} in {values!r}. "
+                    "Give one of its settings a list of choices, or (low, high)."
+                )
         return {name: values for name, values in space.items() if name not in self.settings}
 
 
 def split_settings(settings: Mapping[str, Any]) -> tuple[Options, dict[str, Any]]:
     """The run's options, and the rest, which are for its heads."""
-    names = {field.name for field in fields(Options)}
+    names = {option.name for option in fields(Options)}
     own = {name: value for name, value in settings.items() if name in names}
     check_settings(Options, own)
     options = Options(**own)
@@ -82,27 +104,25 @@ def split_settings(settings: Mapping[str, Any]) -> tuple[Options, dict[str, Any]
     return options, {name: value for name, value in settings.items() if name not in names}
 
 
-def choose_heads(head: str, features: Sequence[str], rows: int) -> list[Candidate]:
+def choose_heads(head: Any, features: Sequence[str], rows: int) -> list[Candidate]:
     """The heads that `auto`, one name, or several with commas between them stand for."""
+    if not isinstance(head, str):
+        return [Candidate.of(head)]
     chosen: dict[str, Candidate] = {}
     for name in (part.strip() for part in head.split(",")):
-        group = _auto(features, rows) if name.lower() == "auto" else [_named(name)]
+        group = _auto(features, rows) if name == "auto" else [Candidate.of(name)]
         chosen |= {candidate.title: candidate for candidate in group}
     return list(chosen.values())
 
 
-def _named(name: str) -> Candidate:
-    return Candidate(name, name, find_head(name), {})
-
-
 def _auto(features: Sequence[str], rows: int) -> list[Candidate]:
     """Heads that err differently, as many as the rows can judge and pay for."""
-    heads = [_named(name) for name, sizes in _AUTO.items() if rows in sizes]
+    heads = [Candidate.of(name) for name, sizes in _AUTO.items() if rows in sizes]
     # These let the blend mute a feature that only adds noise.
     if len(features) > 1 and rows >= _ENOUGH_TO_STOP_EARLY:
         for feature in features:
             alone = {"emphasis": [int(other == feature) for other in features]}
-            heads.append(Candidate(f"logistic on {feature}", "logistic", heads[0].kind, alone))
+            heads.append(replace(heads[0], title=f"logistic on {feature}", settings=alone))
     return heads
 
 
@@ -110,7 +130,7 @@ def assign_settings(
     candidates: Sequence[Candidate], settings: Mapping[str, Any], options: Options, features: int
 ) -> None:
     """Gives each setting to the heads that have it. `xgboost.max_depth` names one head's."""
-    known = [{n for n in _defaults(each) if n not in _SET_BY_FIT} for each in candidates]
+    known = [each.estimator.get_params().keys() - _SET_BY_FIT for each in candidates]
     for key, value in sorted(settings.items(), key=lambda item: "." in item[0]):
         owner, _, name = key.rpartition(".")
         takers = [
@@ -120,26 +140,17 @@ def assign_settings(
         ]
         if not takers:
             heads = {f"{c.head}.{n}" for c, ns in zip(candidates, known, strict=True) for n in ns}
-            plain = sorted(set().union(*known)) + [field.name for field in fields(Options)]
+            plain = sorted(set().union(*known)) + [option.name for option in fields(Options)]
             raise unknown("setting", key, sorted(heads) if owner else plain)
         for each in takers:
-            if issubclass(each.kind, Head):
-                check_settings(each.kind, {name: value})
+            if isinstance(each.estimator, Head):
+                check_settings(type(each.estimator), {name: value})
                 if name == "emphasis" and value and len(value) != features:
                     raise HmfsError(f"emphasis has {len(value)} weights. Give {features}.")
             if name != "emphasis" or each.title == each.head:
                 each.settings[name] = value
     for each in candidates:
-        if options.weighs_rows and not accepts(each.kind, "sample_weight"):
+        if options.weighs_rows and not accepts(each.estimator, "sample_weight"):
             raise HmfsError(
                 f"{each.head} takes no sample_weight. Leave out class_weight and confounders."
             )
-
-
-def _defaults(candidate: Candidate) -> dict[str, Any]:
-    try:
-        return candidate.kind().get_params()
-    except TypeError as error:
-        raise HmfsError(
-            f"{candidate.head} cannot be made ({error}). Give each of its settings a default."
-        ) from None

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import operator
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, is_dataclass
 from functools import cached_property
@@ -14,6 +15,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ..featurestore import Feature, HmfsError, Store, StoreLike
+from ..featurestore.arrays import differs, positions
 from ..featurestore.columns import IMAGE_HASH, TEXT_HASH
 from .ensemble import Ensemble
 from .saving import from_column
@@ -168,17 +170,18 @@ class Run:
 
     def changes(self, db: Database) -> Changes:
         """What has changed since the fit. False when nothing has."""
-        columns = ["id", IMAGE_HASH, TEXT_HASH]
-        has_target = self.target in db.snapshot.columns
-        table = db.select([*columns, *[self.target] * has_target])
-        now = {row["id"]: row for row in table.to_pylist()}
-        then = self.training().select([*columns, "label"]).to_pylist()
-        pairs = [(old, now[old["id"]]) for old in then if old["id"] in now]
-        current = {feature.column for feature in db.snapshot.features.values()}
+        then, snapshot = self.training(), db.snapshot
+        target = [self.target] if self.target in snapshot.columns else []
+        now = snapshot.memes(list(dict.fromkeys(["id", IMAGE_HASH, TEXT_HASH, *target])))
+        rows = positions(then["id"], now["id"])
+        then, now = then.filter(rows >= 0), now.take(rows[rows >= 0])
+        labels = now[self.target].to_pylist() if target else [None] * len(now)
+        edited = [differs(then[column], now[column]) for column in (IMAGE_HASH, TEXT_HASH)]
+        current = {feature.column for feature in snapshot.features.values()}
         return Changes(
-            deleted=self.rows - len(pairs),
-            relabelled=sum(old["label"] != new.get(self.target) for old, new in pairs),
-            edited=sum(any(old[key] != new[key] for key in columns) for old, new in pairs),
+            deleted=self.rows - len(now),
+            relabelled=sum(map(operator.ne, then["label"].to_pylist(), labels)),
+            edited=int(np.logical_or(*edited).sum()),
             features=tuple(f.name for f in self.features if f.column not in current),
         )
 

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from math import isfinite
 from typing import Annotated, Any, get_args, get_type_hints
 
 from ..featurestore import HmfsError
@@ -15,7 +14,7 @@ class Kind:
 
 
 def is_number(value: Any) -> bool:
-    return isinstance(value, int | float) and not isinstance(value, bool) and isfinite(value)
+    return isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 1e30
 
 
 def whole(low: int, high: int) -> Kind:
@@ -29,14 +28,14 @@ def one_of(*choices: str) -> Kind:
     return Kind(f"one of {', '.join(choices)}", choices.__contains__)
 
 
-POSITIVE = Kind("a number above 0", lambda value: is_number(value) and value > 0)
+POSITIVE = Kind("a number from 1e-9 to 1e6", lambda v: is_number(v) and 1e-9 <= v <= 1e6)
 SHARE = Kind("above 0 and at most 1", lambda value: is_number(value) and 0 < value <= 1)
 
 Count = Annotated[int, whole(1, 100_000)]
 Width = Annotated[int, whole(1, 4096)]
 Positive = Annotated[float, POSITIVE]
 Share = Annotated[float, SHARE]
-Amount = Annotated[float, Kind("a number, 0 or more", lambda v: is_number(v) and v >= 0)]
+Amount = Annotated[float, Kind("a number from 0 to 1e6", lambda v: is_number(v) and 0 <= v <= 1e6)]
 Chance = Annotated[float, Kind("from 0 to below 1", lambda v: is_number(v) and 0 <= v < 1)]
 Flag = Annotated[bool, Kind("true or false", lambda value: isinstance(value, bool))]
 

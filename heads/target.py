@@ -1,6 +1,5 @@
 """The column that a run predicts, and the classes in it."""
 
-from collections import Counter
 from collections.abc import Sequence
 from typing import Any
 
@@ -28,8 +27,7 @@ def find_target(snapshot: Snapshot, name: str) -> str:
 
 def find_classes(target: str, values: Sequence[Any], positive: Any) -> list[Any]:
     """The classes in train. Of two, the positive one is second."""
-    counts = Counter(values)
-    classes = sorted(counts)
+    classes = sorted(set(values))
     if len(classes) == 1:
         raise HmfsError(
             f"all {len(values):,} training memes have {target} = {classes[0]!r}. "
@@ -41,11 +39,16 @@ def find_classes(target: str, values: Sequence[Any], positive: Any) -> list[Any]
             f"{target!r} has {len(classes):,} different values in {len(values):,} training memes, "
             f"so they are not classes. Choose a --target with few values, {MAX_CLASSES} at most."
         )
+    keys = [key(str(value)) for value in classes]
+    if twice := [value for value, k in zip(classes, keys, strict=True) if keys.count(k) > 1]:
+        raise HmfsError(
+            f"{target!r} spells a class in several ways: {', '.join(map(repr, twice))}. Correct "
+            f"the file, or read the column as labels: hmfs ingest PATH --map label={target}"
+        )
     if len(classes) > 2:
         if positive is not None:
             raise HmfsError(f"{target!r} has {len(classes)} classes, not two. Leave out positive.")
         return classes
-    keys = [key(str(value)) for value in classes]
     if positive is not None:
         if key(str(positive)) not in keys:
             raise unknown("class", str(positive), map(str, classes))

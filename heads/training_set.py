@@ -24,7 +24,7 @@ from .rules import apply_rules
 from .target import find_classes
 
 DEFAULT_FEATURES = ("siglip2", "siglip2_text")
-_FEWEST_TO_HOLD_OUT = 5
+_FEWEST_OF_A_CLASS = 4
 
 
 @dataclass(frozen=True)
@@ -72,8 +72,11 @@ def read_training_set(
     values, groups, memes = [values[row] for row in rows], groups[rows], memes.take(rows)
     classes = find_classes(target, values, options.positive)
     y = np.array([classes.index(value) for value in values])
-    folds = make_folds(y, groups, options.folds, seed)
-    _require_two_classes_in_every_fit(y, folds, target, classes)
+    if (folds := _folds(y, groups, options.folds, seed)) is None:
+        raise HmfsError(
+            f"only one training meme has {target} = {classes[np.bincount(y).argmin()]!r}, so none "
+            "is left to check a fit on. Label more of that class."
+        )
 
     examples = Examples(ids[rows], memes.x, y, folds, _weights(y, groups, options))
     if options.pseudo_labels:
@@ -136,29 +139,32 @@ def _default_features(db: Database, memes: pa.Table) -> list[Feature]:
 
 def _hold_out(values: list, groups: np.ndarray, share: float) -> np.ndarray:
     """One fold, the same for every seed and feature, so that runs can be compared on it."""
-    _, y, counts = np.unique(values, return_inverse=True, return_counts=True)
-    held = np.zeros(len(y), bool)
-    if len(counts) > 1 and np.sort(counts)[-2] >= _FEWEST_TO_HOLD_OUT:
-        held = make_folds(y, groups, round(1 / share), seed=0) == 0
-    if held.all() or not held.any():
-        return np.zeros(len(y), bool)
-    log.info(
-        f"The memes have no splits, so {held.sum():,} of {len(held):,} are held out as dev, with "
-        "reposts and templates kept together. To train on all of them: --set holdout=0"
-    )
-    return held
-
-
-def _require_two_classes_in_every_fit(
-    y: np.ndarray, folds: np.ndarray, target: str, classes: list
-) -> None:
-    for fold in range(folds.max() + 1):
-        if len(rest := np.unique(y[folds != fold])) < 2:
-            scarce = classes[np.setdiff1d(y, rest)[0]]
-            raise HmfsError(
-                f"the training memes with {target} = {scarce!r} are one meme, or share a picture "
-                "or caption, so none is left to check a fit on. Label more of that class."
+    y = np.unique(values, return_inverse=True)[1]
+    folds = make_folds(y, groups, round(1 / share), seed=0)
+    for fold in np.argsort(np.abs(np.bincount(folds) - share * len(y)), kind="stable"):
+        held = folds == fold
+        if len(set(y[held])) > 1 and (np.bincount(y[~held]) >= _FEWEST_OF_A_CLASS).sum() > 1:
+            log.info(
+                f"The memes have no splits, so {held.sum():,} of {len(held):,} are held out as "
+                "dev, with reposts and templates kept together. To train on all: --set holdout=0"
             )
+            return held
+    log.warning("the memes have no splits, and too few distinct ones to hold some out as dev")
+    return np.zeros(len(y), bool)
+
+
+def _folds(y: np.ndarray, groups: np.ndarray, count: int, seed: int) -> np.ndarray | None:
+    """Folds that each leave two classes to learn from, if there are any."""
+    for units in (groups, np.arange(len(y))):
+        folds = make_folds(y, units, count, seed)
+        if all(len(np.unique(y[folds != fold])) > 1 for fold in range(folds.max() + 1)):
+            if units is not groups:
+                log.warning(
+                    "all the memes of one class share a picture or caption, so the folds had to "
+                    "split them, and scores will be too confident. Label more varied memes."
+                )
+            return folds
+    return None
 
 
 def _weights(y: np.ndarray, groups: np.ndarray, options: Options) -> np.ndarray | None:

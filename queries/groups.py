@@ -37,10 +37,6 @@ class Identities:
     def __len__(self) -> int:
         return len(self.captions)
 
-    def take(self, rows: Sequence[int] | np.ndarray) -> "Identities":
-        parts = (self.files, self.pictures, self.captions)
-        return Identities(*([part[row] for row in rows] for part in parts))
-
 
 def read_identities(
     store: StoreLike, ids: Sequence[str], progress: Progress = no_progress

@@ -86,6 +86,30 @@ def test_auto_works_with_few_labels(store, train):
     assert fit(store, features="signal").metrics["auroc"].value > 0.75
 
 
+def test_a_class_of_one_template_is_fitted_with_a_warning(store, hmfs):
+    label = np.arange(40) < 8
+    text = np.where(label, "the same words", np.arange(40).astype(str))
+    columns = {"id": list(map(str, range(40))), "text": text, "label": label * 1}
+    put(store, columns, {"x": np.random.default_rng(0).normal(size=(40, 3)) + 3 * label[:, None]})
+    done = hmfs("fit", "--json")
+    assert (done.json["rows"], done.json["scored_on"]) == (40, "folds")
+    assert "had to split them" in done.err
+
+
+def test_features_that_never_vary_give_the_base_rate(store):
+    memes, _ = fill(store, train=300)
+    flat = {"flat": np.ones((390, 70))}
+    put(store, {"id": memes["id"]}, flat)
+    fit(store, features="flat", settings={"epochs": 1})
+    rate = np.mean(memes["label"][:300])
+    assert scores(store, "auto", flat)[0][0][1] == pytest.approx(rate, abs=0.03)
+
+
+def test_a_class_spelt_two_ways_is_not_two_classes(store, hmfs):
+    fill(store, harm=["Very harmful", "very_harmful", "none"] * 70)
+    assert "'Very harmful', 'very_harmful'" in hmfs("fit", "--target", "harm").err
+
+
 def test_another_target_with_three_classes_one_of_them_all_but_absent(store):
     memes, _ = fill(store)
     put(store, {"id": memes["id"][:1], "kind": ["odd"]})
@@ -242,14 +266,14 @@ def test_features_that_do_not_cover_train_are_passed_over_or_refused(store, hmfs
         (["--seed", "-1"], "--seed"),
         (["--set", "fold=3"], "Did you mean 'folds'?"),
         (["--set", "folds=1"], "from 2 to 50"),
-        (["--set", "C=nan"], "above 0"),
+        (["--set", "C=nan"], "from 1e-9"),
         (["--set", "emphasis=[1]"], "Give 2"),
         (["--set", "blend"], "KEY=VALUE"),
         (["--set", "precision=0.9", "--set", "recall=0.9"], "one of them"),
         (["--set", "recall=0.9", "--target", "kind"], "need two"),
         (["--set", "pseudo_labels=0.5"], "pseudo_split=test"),
         (["--head", "logistic", "--set", "C=1", "--trials", "3"], "Leave out --trials"),
-        (["--head", "mlp", "--set", "learning_rate=1e30", "--set", "epochs=2"], "other settings"),
+        (["--head", "mlp", "--set", "learning_rate=1e6", "--set", "epochs=20"], "other settings"),
     ],
 )
 def test_bad_input_gets_a_message_and_saves_nothing(store, hmfs, arguments, message):

@@ -8,9 +8,11 @@ from fitted import fill
 from sklearn.base import clone, is_classifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import GaussianNB
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
 from hmfs.featurestore import HmfsError
-from hmfs.heads import check_head, find_head
+from hmfs.heads import Run, check_head, evaluate, find_head, fit
 from hmfs.heads.estimators import BUILT_IN
 from hmfs.heads.evaluation.metrics import auroc
 
@@ -169,6 +171,15 @@ def test_a_stranger_s_run_imports_nothing_until_it_is_trusted(plugin, store, hmf
     assert "shrunken" not in sys.modules
     monkeypatch.setenv("HMFS_TRUST", plugin)
     assert hmfs("evaluate", "theirs").code == 0
+
+
+def test_fit_takes_an_estimator(store):
+    fill(store)
+    pipeline = make_pipeline(StandardScaler(), LogisticRegression())
+    for estimator, name in ((pipeline, "pipeline"), (find_head("knn")(k=9), "knn")):
+        assert fit(store, estimator).run == name
+        assert evaluate(store, name).metrics["auroc"].value > 0.85
+    assert Run.open(store, "knn").model.members[0].models[0].k == 9
 
 
 def test_a_scikit_learn_forest_is_a_head(store, hmfs):

@@ -95,7 +95,7 @@ class Head:
         varies = spread > 1e-6 * np.abs(self.center_)
         self.scale_ = (varies * np.sqrt(share) / np.where(varies, spread, 1)).astype(np.float32)
         z *= self.scale_
-        return z, y, np.ones(len(y), np.float32) if weight is None else np.float32(weight)
+        return z, y, np.asarray(np.ones(len(y)) if weight is None else weight, np.float32)
 
     def _standardise(self, X: Any) -> np.ndarray:
         z = np.asarray(X, np.float32) - self.center_

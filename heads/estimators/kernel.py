@@ -45,4 +45,4 @@ class Kernel(Logistic, Compressing):
 
     def _closeness(self, points: np.ndarray) -> np.ndarray:
         lengths = np.square(points).sum(axis=1)[:, None] + np.square(self.centres_).sum(axis=1)
-        return np.exp(-self.gamma * (lengths - 2 * points @ self.centres_.T))
+        return np.exp(-self.gamma * (lengths - 2 * points @ self.centres_.T).clip(0))

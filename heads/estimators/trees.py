@@ -5,7 +5,7 @@ from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 
-from ..settings import Amount, Count, Positive, Share, Width, whole
+from ..settings import Amount, Count, Share, Width, whole
 from .base import SearchSpace, softmax
 from .components import Compressing, principal_axes
 
@@ -24,7 +24,7 @@ class XGBoost(Compressing):
     components: Width = 64
     columns: Annotated[int, whole(0, 100_000)] = 8
     n_estimators: Annotated[int | None, whole(1, 100_000)] = None
-    learning_rate: Positive = 0.05
+    learning_rate: Share = 0.05
     max_depth: Annotated[int, whole(1, 20)] = 6
     min_child_weight: Amount = 5
     subsample: Share = 0.5
