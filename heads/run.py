@@ -43,9 +43,8 @@ class Changes:
 
     def __str__(self) -> str:
         counts = {"deleted": self.deleted, "relabelled": self.relabelled, "edited": self.edited}
-        memes = ", ".join(f"{count:,} {what}" for what, count in counts.items() if count)
-        parts = [f"of its training memes, {memes}"] if memes else []
-        return "; ".join(parts + [f"{name!r} was replaced or deleted" for name in self.features])
+        parts = [f"{n:,} of its training memes {what}" for what, n in counts.items() if n]
+        return ", ".join(parts + [f"{name!r} replaced or deleted" for name in self.features])
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,8 @@ from kit import put
 
 from hmfs.featurestore import Store
 from hmfs.heads import Run, fit, runs
-from hmfs.queries import delete, sql
+from hmfs.heads.run import Changes
+from hmfs.queries import Database, delete, sql
 
 
 def scores(store, name, vectors):
@@ -211,7 +212,8 @@ def test_a_run_says_what_has_changed_and_forgets_deleted_memes(store):
     put(store, {"id": ["meme000"], "label": [1 - memes["label"][0]]})
     put(store, {"id": ["meme001", "meme150"], "text": ["new", "not in train"]})
     delete(store, "meme002", "meme003")
-    assert runs(store)[0].changed == "of its training memes, 2 deleted, 1 relabelled, 1 edited"
+    assert Run.open(store, "knn").changes(Database(store)) == Changes(2, 1, 1)
+    assert "2 of its training memes deleted" in runs(store)[0].changed
     for file in store.runs.folder("knn").iterdir():
         assert b"meme002" not in file.read_bytes()
         assert file.suffix != ".parquet" or "meme002" not in pq.read_table(file)["id"].to_pylist()
