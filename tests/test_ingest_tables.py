@@ -206,6 +206,25 @@ def test_other_columns_get_the_type_that_loses_nothing(store, tmp_path):
     assert (after["1"], after["3"]) == (("3", "007", None, None), ("many", "5", ["x"], '{"a": 1}'))
 
 
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["1,5", "1.234,5", "#DIV/0!"], [1.5, 1234.5, None]),
+        (["1,234.5", "2"], [1234.5, 2]),
+        (["31/01/2024", "1/2/2024"], [datetime.date(2024, 1, 31), datetime.date(2024, 2, 1)]),
+        (["1/31/2024", "1/2/2024"], [datetime.date(2024, 1, 31), datetime.date(2024, 1, 2)]),
+        (["1,234", "2"], None),
+        (["01/02/2024"], None),
+        (["1", "2", "about 3"], None),
+    ],
+)
+def test_local_numbers_and_dates_are_read_unless_in_doubt(cells, expected, hmfs, store, tmp_path):
+    text = "id;text;x\n" + "".join(f"{n};a;{cell}\n" for n, cell in enumerate(cells))
+    result = hmfs("ingest", save(tmp_path / "m.csv", text))
+    assert list(stored(store, "x").values()) == (expected or cells)
+    assert ("'x' is kept as text" in result.err) == (expected is None)
+
+
 def test_a_workbook_has_a_table_in_each_sheet(store, tmp_path):
     path = workbook(
         tmp_path / "m.xlsx",

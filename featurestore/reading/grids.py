@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
 from itertools import chain, islice, zip_longest
 from typing import Any
 from zipfile import BadZipFile, ZipFile, is_zipfile
@@ -35,7 +36,7 @@ def read_csv(name: str, text: str, mapped: Collection[str]) -> Sheet:
         # Many programs write TSV with no quoting at all, so a caption may open with a quote.
         plain = list(_parse(lines, separator, quoted=False))
         rows = plain if _misfits(plain) < bad else rows
-    return _sheet(name, rows, mapped)
+    return replace(_sheet(name, rows, mapped), decimal_mark="," if separator == ";" else ".")
 
 
 def _parse(lines: list[str], separator: str, quoted: bool = True) -> Iterator[Line]:
@@ -127,7 +128,7 @@ def _sheet(name: str, lines: Iterable[Line], mapped: Collection[str]) -> Sheet:
     require_at_most(name, len(header), MAX_COLUMNS, "columns")
     width = 1 + max((index for index, cell in enumerate(header) if cell is not None), default=0)
 
-    sheet, rows = Sheet(name, {}, [], untyped=True), []
+    sheet, rows = Sheet(name, {}, [], decimal_mark="."), []
     for line, cells in chain(top[at + 1 :], lines):
         if cells == header:  # Files that were joined repeat it.
             continue

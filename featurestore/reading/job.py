@@ -1,6 +1,8 @@
 """`ingest`: read everything, work out one commit, and say what was made of the files."""
 
-from collections.abc import Iterable, Mapping
+import gc
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from os import PathLike
 from pathlib import Path
@@ -57,6 +59,19 @@ class IngestResult:
         return f"IngestResult({', '.join(f'{name}={getattr(self, name)}' for name in names)})"
 
 
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Rows hold no cycles, and scanning millions of them for some takes a third of the time."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+@_collector_paused()
 def ingest(
     store: StoreLike,
     *paths: str | PathLike[str],

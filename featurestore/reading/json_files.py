@@ -27,7 +27,7 @@ def read_json(name: str, text: str, by_line: bool) -> list[Sheet]:
         if isinstance(cause, json.JSONDecodeError):
             if cause.msg == "Extra data" and re.match(r"\s*\{.*\},?[ \t]*\n", text):
                 return [_sheet(name, _lines(name, text))]
-            name = f"{name}, line {cause.lineno}"
+            name = f"{name}, line {cause.lineno}, near {text[cause.pos : cause.pos + 20]!r}"
         raise HmfsError(f"{name}: {error}. Correct the file or export it again.") from None
     if isinstance(document, dict) and document and all(map(split_folder, document)):
         parts = {title: (f"{name} ({title})", part) for title, part in document.items()}

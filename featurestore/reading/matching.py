@@ -56,6 +56,7 @@ def _matches(memes: Memes, batch: Batch, prefix: str) -> Iterator[Match]:
 def _candidates(memes: Memes, row: Row, prefix: str) -> list[int]:
     """The memes that a row may be about, though their ids differ."""
     picture = row.picture if row.picture and row.picture.hash else None
+    stands_alone = bool(row.has_own_id and (picture or row.text))
 
     def could_be(at: int) -> bool:
         same_image = picture and (picture.hash == memes.hash[at] or picture.path == memes.image[at])
@@ -64,7 +65,7 @@ def _candidates(memes: Memes, row: Row, prefix: str) -> list[int]:
             return False
         if row.id_is_content and memes.text[at] and not same_text:
             return False
-        if not (row.has_own_id and (picture or row.text)) or is_image(memes.id[at]):
+        if not stands_alone or is_image(memes.id[at]):
             return True
         # Both have ids of their own, so they are one meme only if a spreadsheet dropped zeros.
         same_id = memes.id[at].removeprefix(prefix).lstrip("0") == row.id.lstrip("0")
@@ -72,7 +73,8 @@ def _candidates(memes: Memes, row: Row, prefix: str) -> list[int]:
 
     if row.id_is_content and not (row.reference or picture):
         return list(filter(could_be, memes.having("text", row.text)))
-    found = list(filter(could_be, memes.named(row.reference or row.id)))
+    loose_ids_only = stands_alone and not row.id.startswith("0")
+    found = list(filter(could_be, memes.named(row.reference or row.id, loose_ids_only)))
     if found or not picture or row.has_own_id:
         return found
     # The same bytes under the same name in another folder: a file that was moved.

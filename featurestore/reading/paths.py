@@ -52,6 +52,8 @@ class PathIndex(Generic[T]):
 
     def find(self, name: str) -> list[T]:
         """The best matches. `b/1.jpg` never means `a/1.jpg`, but another machine's path may."""
+        if not (self._unfiled or self._whole):
+            return []
         for entry in self._unfiled.pop(stem(name), ()):  # Most paths are never asked for.
             key = _key(entry[0])
             self._whole[key].append(entry)

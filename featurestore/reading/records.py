@@ -57,7 +57,7 @@ class Sheet:
     lines: list[int]
     problems: dict[int, str] = field(default_factory=dict)  # By the row's position.
     title: str = ""  # Its name, in a file that holds several.
-    untyped: bool = False  # Its numbers and dates may be written as text.
+    decimal_mark: str | None = None  # If its numbers and dates are written as text.
 
 
 @dataclass(slots=True)
@@ -90,7 +90,7 @@ class Batch:
     stem: str = ""
     split: str | None = None  # For rows that have none of their own.
     split_is_chosen: bool = False  # By --split, as opposed to a file's name.
-    untyped: bool = False
+    decimal_mark: str | None = None
     images_embedded: bool = False
     images_missing: bool = False  # It names images, and none is there.
     images_guessed: bool = False  # It names none, but files are named after its ids.

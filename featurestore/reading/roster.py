@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 
 from ..columns import FILES, IMAGE_HASH, STAMP
 from ..snapshot import Snapshot
-from .paths import PathIndex
+from .paths import PathIndex, is_image
 
 
 class Memes:
@@ -14,7 +14,7 @@ class Memes:
         self.id, self.image, self.hash, self.stamp, self.text, self.split, self.files = lists
         self.position = {meme: at for at, meme in enumerate(self.id)}
         self._prefix = prefix
-        self._paths: PathIndex[int] = PathIndex()
+        self._paths: dict[bool, PathIndex[int]] = defaultdict(PathIndex)
         self._values: dict[tuple[str, str | None], list[int]] = defaultdict(list)
         self._indexed: Counter[str] = Counter()
 
@@ -25,14 +25,19 @@ class Memes:
                 column.append(None)
         return at
 
-    def named(self, name: str) -> list[int]:
-        """The memes whose id or image the name could mean."""
-        for at in self._unindexed("paths"):
-            if self.id[at].startswith(self._prefix):
-                self._paths.add(self.id[at].removeprefix(self._prefix), at)
+    def named(self, name: str, loose_ids_only: bool) -> list[int]:
+        """The memes whose id or image the name could mean.
+
+        A loose id is one that a file may spell otherwise: a path, or a number with leading zeros.
+        """
+        index = self._paths[loose_ids_only]
+        for at in self._unindexed(f"paths {loose_ids_only}"):
+            meme = self.id[at].removeprefix(self._prefix)
+            if not loose_ids_only or meme.startswith("0") or is_image(meme):
+                index.add(meme, at)
                 if self.image[at]:
-                    self._paths.add(self.image[at], at)
-        return self._paths.find(name)
+                    index.add(self.image[at], at)
+        return index.find(name)
 
     def having(self, column: str, value: str | None) -> list[int]:
         cells = getattr(self, column)

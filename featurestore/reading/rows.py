@@ -38,7 +38,7 @@ def to_batch(sheet: Sheet, folder: str, options: Options, kept: Collection[str])
         labels = [tuple(filter(None, row)) or None for row in votes]
 
     batch = Batch(sheet.name, [], [], dict(roles.columns), {}, {}, roles.label_form)
-    batch.untyped = sheet.untyped
+    batch.decimal_mark = sheet.decimal_mark
     if roles.voters:
         batch.columns["label"] = ", ".join(roles.voters)
     spellings = {fold(name): name for name in kept}

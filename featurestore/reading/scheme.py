@@ -1,6 +1,7 @@
 """What each spelling of a label means in a store."""
 
 import re
+import unicodedata
 from collections.abc import Collection
 from dataclasses import dataclass, field
 from typing import Any
@@ -22,7 +23,8 @@ _GOOD = {"safe", "ok", "okay", "clean", "benign", "normal", "acceptable", "appro
 
 def key(name: str) -> str:
     """`Not Hateful`, `not_hateful` and `non-hateful` are one class. `-1` is not `1`."""
-    words = re.sub(r"(?<=\w)[\s-]+(?=\w)", " ", name.strip().casefold().replace("_", " "))
+    plain = unicodedata.normalize("NFKC", name).strip().casefold().replace("_", " ")
+    words = re.sub(r"(?<=\w)[\s-]+(?=\w)", " ", plain)
     return re.sub("^non ", "not ", words)
 
 

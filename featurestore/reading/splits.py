@@ -1,6 +1,8 @@
 """The usual spellings of train, dev and test."""
 
 import re
+import unicodedata
+from functools import lru_cache
 
 SPLITS = ("train", "dev", "test")  # From the least to the most held out.
 
@@ -13,8 +15,10 @@ _SPELLINGS = {
 _WORD = re.compile(r"[A-Z]?[a-z]+|[A-Z]+(?![a-z])")
 
 
+@lru_cache
 def split_named(name: str) -> str | None:
     """The split that a cell or a file's stem names: `Val` and `dev_seen` are dev."""
+    name = unicodedata.normalize("NFKC", name)
     splits = {_SPELLINGS.get(word.lower()) for word in _WORD.findall(name)} - {None}
     return splits.pop() if len(splits) == 1 else None
 

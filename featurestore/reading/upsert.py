@@ -103,13 +103,14 @@ def _gather(merged: Merge, part: str) -> dict[str, dict[int, Any]]:
 
 
 def _others(snapshot: Snapshot, merged: Merge, rows: list[int]) -> dict[str, pa.Array]:
-    untyped = {fold(name) for batch in merged.batches if batch.untyped for name in batch.others}
+    marks = {fold(n): b.decimal_mark for b in merged.batches if b.decimal_mark for n in b.others}
     columns = {}
     for name, given in _gather(merged, "others").items():
         old = snapshot.memes([name])[name] if name in snapshot.columns else pa.nulls(0)
         as_text = old.type == pa.string() and old.null_count < len(old)
-        if fold(name) in untyped and not as_text:
-            given = dict(zip(given, from_text(name, list(given.values())), strict=True))
+        if (mark := marks.get(fold(name))) and not as_text:
+            values = from_text(name, list(given.values()), decimal_comma=mark == ",")
+            given = dict(zip(given, values, strict=True))
         blanks = [at for at in rows if at < len(old) and given.get(at) is None]
         given |= zip(blanks, old.take(pa.array(blanks, pa.int64())).to_pylist(), strict=True)
         columns[name] = to_column([given.get(at) for at in rows], as_text)
