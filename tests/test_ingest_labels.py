@@ -68,6 +68,11 @@ def test_one_mistyped_label_rejects_its_row(store, tmp_path):
     assert stored(store, "label") == {"0": 0, "1": 1, "3": 1}
 
 
+@pytest.mark.parametrize("values", [(0, 1, 2), ("not hateful", "hateful", "hatefull")])
+def test_one_slip_among_many_rows_makes_no_third_class(values, labelled):
+    assert labelled(*values[:2] * 15, values[2]) == [0, 1] * 15
+
+
 def test_the_mapping_is_printed(hmfs, tmp_path):
     path = table(tmp_path / "m.csv", captions("bad", "fine", "fine", "unsure"))
     assert "Did you mean 'bad'" in hmfs("ingest", path, "--positive", "bda").err

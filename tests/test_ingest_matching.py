@@ -64,6 +64,19 @@ def test_a_name_that_fits_two_memes_or_none_is_rejected(store, tmp_path):
     assert stored(store, "label") == {"2023/1.png": None, "2024/1.png": 0, "2024/2.png": None}
 
 
+def test_a_table_that_comes_after_its_images_adds_no_meme(store, tmp_path):
+    folder = data_set(tmp_path / "set", 1)
+    ingest(store, folder / "img")
+    assert counts(ingest(store, folder)) == (0, 1, 0, 0)
+    assert stored(store, "id_file", "label") == {"01.png": ("01", 1)}
+
+
+def test_a_sheet_that_numbers_its_rows_in_its_own_way_is_refused(store, tmp_path):
+    ingest(store, data_set(tmp_path / "set"))
+    with pytest.raises(HmfsError, match="--prefix"):
+        ingest(store, save(tmp_path / "l.csv", "id,img,label\n01,04.png,0\n02,03.png,1\n"))
+
+
 def test_the_order_of_sheet_and_images_does_not_matter(store, tmp_path):
     sheet = save(tmp_path / "labels.csv", "file,label\na.png,1\n")
     ingest(store, sheet, images(tmp_path / "set", "a.png"))
@@ -131,7 +144,12 @@ def test_rows_without_ids_keep_theirs_when_the_file_grows(store, tmp_path):
     images(tmp_path, "t.png")
     rows = [{"img": "t.png", "text": "one"}, {"img": "t.png", "text": "two"}, {"text": "three"}]
     assert counts(ingest(store, table(tmp_path / "m.csv", rows))) == (3, 0, 0, 0)
-    assert counts(ingest(store, table(tmp_path / "m.csv", [{"text": "0"}, *rows]))) == (1, 0, 3, 0)
+    assert counts(ingest(store, table(tmp_path / "m.csv", [{"text": "0"}, *rows[::-1]]))) == (
+        1,
+        0,
+        3,
+        0,
+    )
 
 
 def test_a_meme_remembers_the_files_that_listed_it(store, tmp_path):

@@ -22,6 +22,7 @@ def test_a_folder_with_tables_ingests_nothing_else(store, tmp_path):
     save(folder / "hierarchy.json", '{"ROOT": ["a"]}')
     save(folder / "categories.json", '[{"id": 1, "label": "cats"}]')
     save(folder / "sample_submission.csv", "id,label\n1,0\n")
+    save(folder / "scored.csv", "id,score,label\n1,0.2,0\n")
     save(folder / "old/train.jsonl", '{"id": 3, "text": "c"}')
     save(folder / "._train.jsonl", b"\0\5")
     assert counts(ingest(store, folder)) == (2, 0, 0, 0)
@@ -136,7 +137,7 @@ def test_each_table_may_bring_its_own_npy(store, tmp_path):
             table(tmp_path / f"{split}.csv", captions(n, start=n)),
             tmp_path / f"{split}_image.npy",
         )
-    ingest(store, *paths)
+    ingest(store, *paths[::2], *paths[1::2])
     assert vectors(store, "image") == {"0": [0, 0], "1": [1, 1]}
 
 

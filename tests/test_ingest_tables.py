@@ -184,6 +184,21 @@ def test_map_names_columns_and_keeps_the_one_that_it_displaces(hmfs, store, tmp_
     assert stored(store, "text", "text_file") == {"k": ("clean", "raw")}
 
 
+def test_map_is_remembered(store, tmp_path):
+    rows = [{"key": n, "text": f"t{n}", "label": 0, "sexist": 1} for n in range(2)]
+    ingest(store, table(tmp_path / "m.csv", rows[:1]), mapping={"id": "key", "label": "sexist"})
+    assert counts(ingest(store, table(tmp_path / "m.csv", rows))) == (1, 0, 1, 0)
+    ingest(store, table(tmp_path / "plain.csv", captions(0, start=2)))
+    assert stored(store, "label") == {"0": 1, "1": 1, "2": 0}
+
+
+def test_embedded_images_go_by_their_file_names(store, tmp_path):
+    rows = [{"image": {"bytes": picture(name), "path": name}} for name in ("a.png", "b.png")]
+    ingest(store, table(tmp_path / "m.parquet", rows))
+    ingest(store, save(tmp_path / "labels.csv", "file_name,label\nb.png,1\n"))
+    assert stored(store, "label") == {"a.png": None, "b.png": 1}
+
+
 def test_a_kept_column_does_not_take_a_role_later(store, tmp_path):
     ingest(store, table(tmp_path / "a.csv", [{"id": 1, "text": "own", "caption": "a dog"}]))
     ingest(store, table(tmp_path / "b.csv", [{"id": 1, "Caption": "a cat"}]))

@@ -5,6 +5,7 @@ import json
 import math
 import re
 import unicodedata
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -95,7 +96,7 @@ def to_label(cell: Any) -> Label | None:
 def to_class(cell: Any) -> str | None:
     name = " ".join((_spelt(cell, "label", MAX_NAME) or "").split())
     if _WHOLE.fullmatch(name) or (_EXPONENT.fullmatch(name) and float(name).is_integer()):
-        return str(int(float(name)))
+        return str(int(Decimal(name)))
     return None if name.lower() in MISSING else name
 
 

@@ -116,7 +116,7 @@ def ingest(
                 first = next((str(r) for batch in merged.batches for r in batch.rejections), "")
                 raise HmfsError(f"no row can be ingested. {first or 'All rows are blank'}.")
             plans[:] = [(merged, final_labels(snapshot, merged, options))]
-            return to_upsert(snapshot, *plans[0])
+            return to_upsert(snapshot, *plans[0], options)
 
         counts = job.put(plan)
     return _report(counts, *plans[0])

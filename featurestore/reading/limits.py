@@ -43,5 +43,7 @@ def require_sane_zip(name: str, archive: ZipFile, packed: int) -> None:
     # With other methods it inflates a whole block at once, whatever its size.
     if any(m.flag_bits & 1 or m.compress_type not in (ZIP_STORED, ZIP_DEFLATED) for m in members):
         raise HmfsError(f"{name} has a password or an unusual compression. Unpack it first.")
+    if any(member.header_offset < 0 for member in members):
+        raise BadZipFile("its index is damaged")
     require_at_most(name, len(members), MAX_ROWS, "files")
     require_sane_expansion(name, packed, sum(member.file_size for member in members))

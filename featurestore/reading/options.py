@@ -1,9 +1,9 @@
 """What the user asked of one ingest."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
-from .roles import LABEL_FORMS
+from .roles import LABEL_FORMS, fold
 
 
 @dataclass(frozen=True)
@@ -22,3 +22,18 @@ class Options:
 
     def unmapped(self) -> "Options":
         return replace(self, mapping={})
+
+    def recalling(
+        self, earlier: Mapping[str, str], columns: Iterable[str] | None = None
+    ) -> "Options":
+        """With an earlier --map for the other roles, if the file has those columns."""
+        present = None if columns is None else set(map(fold, columns))
+        taken = {*self.mapping, *(("label", *LABEL_FORMS) if self.label_column is not None else ())}
+        recalled = {
+            role: column
+            for role, column in earlier.items()
+            if role not in taken
+            and column not in self.mapping.values()
+            and (present is None or {fold(column), fold(column.split(",")[0])} & present)
+        }
+        return replace(self, mapping={**recalled, **self.mapping})

@@ -32,6 +32,7 @@ from .vectors import attach_by_order, read_arrays
 _ARRAYS = (".npy", ".npz")
 # These list ids and labels too, and would replace the true ones.
 _MODEL_OUTPUT = re.compile(r"submission|prediction|(?<![a-z])preds?(?![a-z])", re.IGNORECASE)
+_SCORES = {"score", "proba", "probability", "prediction"}
 _SHARD = re.compile(r"-\d+-of-\d+.*")
 
 
@@ -49,7 +50,9 @@ class Sources:
     ) -> None:
         self._snapshot, self._options = snapshot, options
         self._unpack, self._progress = unpack, progress
-        self._mapped = {fold(c) for columns in options.mapping.values() for c in columns.split(",")}
+        self._earlier: dict[str, str] = snapshot.meta.get("columns") or {}
+        mapped = options.recalling(self._earlier).mapping.values()
+        self._mapped = {fold(name) for names in mapped for name in (names, *names.split(","))}
         self._open = ExitStack()
 
     def read(self, paths: Sequence[Path], images: Path | None) -> list[Batch]:
@@ -83,7 +86,7 @@ class Sources:
 
     def _find(self, paths: Sequence[Path]) -> Iterator[_Table | Batch]:
         tables: list[_Table] = []
-        unnumbered: list[tuple[Sheet, int]] = []
+        unnumbered: list[tuple[Sheet, str | None, int]] = []
         images = []
         for path in paths:
             suffix = path.suffix.lower()
@@ -96,7 +99,7 @@ class Sources:
                 if "id" in (arrays := read_arrays(path)).columns:
                     found = [to_batch(arrays, "", self._options.unmapped(), ())]
                 else:
-                    unnumbered.append((arrays, len(tables)))
+                    unnumbered.append((arrays, split_named(path.stem), len(tables)))
             elif suffix in (*TABLE_SUFFIXES, ".txt"):
                 found = self._tables(self._tree(path.parent), path.name, named=True)
             else:
@@ -104,8 +107,9 @@ class Sources:
                 raise HmfsError(f"cannot read {path}. Give a folder, an image, or one of: {kinds}")
             tables += (item for item in found if isinstance(item, _Table))
             yield from found
-        for arrays, before in unnumbered:
-            these = tables[:before] or tables
+        for arrays, split, before in unnumbered:
+            namesakes = [t for t in tables if split and split_named(t.path.stem) == split]
+            these = namesakes or tables[:before] or tables
             attach_by_order(arrays, [t.sheet for t in these], all(t.named for t in these))
         if images:
             top = Path(os.path.commonpath([image.parent for image in images]))
@@ -156,7 +160,10 @@ class Sources:
         sheets = read_table(tree, name, self._mapped, self._unpack, self._progress)
         tables, complaints = [], []
         for sheet in sheets:
-            roles = find_roles(sheet, self._options.mapping, self._snapshot.columns).columns.keys()
+            mapping = self._options.recalling(self._earlier, sheet.columns).mapping
+            roles = find_roles(sheet, mapping, self._snapshot.columns).columns.keys()
+            if not (named or roles & {"image", "text"}) and _SCORES & set(map(fold, sheet.columns)):
+                raise NotMemes(f"{sheet.name} looks like a model's scores. To ingest it, name it.")
             # Stray JSON often has ids, of categories or of users.
             stray = not named and name.lower().endswith(".json")
             if roles & ({"image", "text"} if stray else {"id", "image", "text"}) and sheet.lines:
@@ -180,7 +187,8 @@ class Sources:
     def _batch(self, table: _Table, images: Tree | None) -> Batch:
         sheet, tree, path = table.sheet, table.tree, table.path
         folder = "/".join(path.parts[:-1])
-        batch = to_batch(sheet, folder, self._options, self._snapshot.columns)
+        options = self._options.recalling(self._earlier, sheet.columns)
+        batch = to_batch(sheet, folder, options, self._snapshot.columns)
         sheet.columns.clear()
 
         stem = sheet.title if split_folder(sheet.title) else _SHARD.sub("", path.stem)

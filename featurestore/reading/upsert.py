@@ -15,6 +15,7 @@ from ..snapshot import Snapshot
 from .merge import Merge
 from .options import Options
 from .others import from_text, to_column
+from .paths import is_image
 from .roles import fold
 from .scheme import TYPES, Scheme
 
@@ -32,9 +33,10 @@ def final_labels(snapshot: Snapshot, merged: Merge, options: Options) -> Labels:
     stored = snapshot.memes(["label"])["label"].to_pylist()
     labels = Labels(stored + [None] * (len(merged.memes.id) - len(stored)))
     meaning = cache(merged.labeller.label)
+    blanks = (None,) if merged.labeller.form == "labels" else (None, ())
     given = {}
     for at, sources in merged.sources.items():
-        if values := [meaning(row.label) for _, row in sources if row.label is not None]:
+        if values := [meaning(row.label) for _, row in sources if row.label not in blanks]:
             given[at] = values[-1]
             labels.undecided += values[-1] is None
             if values.count(values[-1]) < len(values):
@@ -65,7 +67,7 @@ def _clash(old: Scheme, new: Scheme, left: int) -> HmfsError:
     )
 
 
-def to_upsert(snapshot: Snapshot, merged: Merge, labels: Labels) -> Upsert:
+def to_upsert(snapshot: Snapshot, merged: Merge, labels: Labels, options: Options) -> Upsert:
     memes, scheme = merged.memes, merged.labeller.scheme
     rows = sorted(merged.sources)
     if merged.labeller.changes_meaning:
@@ -81,7 +83,9 @@ def to_upsert(snapshot: Snapshot, merged: Merge, labels: Labels) -> Upsert:
     if scheme.kind:
         columns["label"] = column(labels.final, TYPES[scheme.kind])
     columns |= _others(snapshot, merged, rows)
-    return Upsert(pa.table(columns), _vectors(merged), scheme.meta())
+    mapping = options.recalling(snapshot.meta.get("columns") or {}).mapping
+    meta = {"columns": {role: name for role, name in mapping.items() if name}, **scheme.meta()}
+    return Upsert(pa.table(columns), _vectors(merged), meta)
 
 
 def _gather(merged: Merge, part: str) -> dict[str, dict[int, Any]]:
@@ -105,7 +109,7 @@ def _gather(merged: Merge, part: str) -> dict[str, dict[int, Any]]:
 def _others(snapshot: Snapshot, merged: Merge, rows: list[int]) -> dict[str, pa.Array]:
     marks = {fold(n): b.decimal_mark for b in merged.batches if b.decimal_mark for n in b.others}
     columns = {}
-    for name, given in _gather(merged, "others").items():
+    for name, given in (_gather(merged, "others") | _displaced_ids(merged)).items():
         old = snapshot.memes([name])[name] if name in snapshot.columns else pa.nulls(0)
         as_text = old.type == pa.string() and old.null_count < len(old)
         if (mark := marks.get(fold(name))) and not as_text:
@@ -115,6 +119,18 @@ def _others(snapshot: Snapshot, merged: Merge, rows: list[int]) -> dict[str, pa.
         given |= zip(blanks, old.take(pa.array(blanks, pa.int64())).to_pylist(), strict=True)
         columns[name] = to_column([given.get(at) for at in rows], as_text)
     return columns
+
+
+def _displaced_ids(merged: Merge) -> dict[str, dict[int, Any]]:
+    """A bare image keeps its id, so the one that a table gives it later becomes a column."""
+    ids = {
+        at: row.id
+        for at, sources in merged.sources.items()
+        if is_image(meme := merged.memes.id[at])
+        for _, row in sources
+        if row.has_own_id and row.reference and not meme.endswith(row.id)
+    }
+    return {"id_file": ids} if ids else {}
 
 
 def _vectors(merged: Merge) -> dict[str, tuple[Any, np.ndarray]]:
