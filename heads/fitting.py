@@ -109,9 +109,7 @@ def fit(
             raise HmfsError(f"{title} has no setting left to search. Leave out --trials.")
         fits = [_search(store, c, data, options, trials, seed, progress) for c in candidates]
         model, heads, out_of_fold = _assemble(candidates, fits, data, options)
-        threshold = None
-        if len(data.classes) == 2:
-            threshold = choose_threshold(y, out_of_fold[:, 1], options.precision, options.recall)
+        threshold = _threshold(y, out_of_fold, options)
 
         with store.lock("run-names", waiting_for="another fit"):
             name = name or _free_name(store, title)
@@ -134,6 +132,7 @@ def fit(
                     settings=dict(settings or {}),
                     rows=len(y),
                     folder=folder,
+                    class_weights=options.class_weights(y),
                 )
                 scored = record_memes(db, run, data, out_of_fold)
                 groups = data.rows["group"].to_numpy()
@@ -213,6 +212,15 @@ def _assemble(
         results.append(HeadResult(candidate.title, share, score, candidate.settings, learned))
     model = Ensemble(members, blended.bias, examples.x.mean(axis=0))
     return model, results, blended.probabilities
+
+
+def _threshold(y: np.ndarray, out_of_fold: np.ndarray, options: Options) -> float | None:
+    if out_of_fold.shape[1] > 2:
+        return None
+    # Calibration takes class weights out of the scores, so the decision puts them back.
+    if (weights := options.class_weights(y)) and not (options.precision or options.recall):
+        return weights[0] / sum(weights)
+    return choose_threshold(y, out_of_fold[:, 1], options.precision, options.recall)
 
 
 def _learned(models: Sequence[Any], data: "TrainingSet") -> dict[str, Any]:

@@ -6,6 +6,8 @@ from copy import deepcopy
 from dataclasses import dataclass, field, fields, replace
 from typing import Annotated, Any, Self
 
+import numpy as np
+
 from ..featurestore import HmfsError, unknown
 from .estimators.base import Head, SearchSpace
 from .lookup import accepts, find_head, name_of
@@ -48,6 +50,15 @@ class Options:
     @property
     def weighs_rows(self) -> bool:
         return self.class_weight is not None or self.confounders != 1
+
+    def class_weights(self, y: np.ndarray) -> list[float] | None:
+        if self.class_weight is None:
+            return None
+        if self.class_weight == "balanced":
+            return (1 / np.bincount(y)).tolist()
+        if y.max() > 1:
+            raise HmfsError("only two classes have a positive one. Set class_weight=balanced.")
+        return [1.0, float(self.class_weight)]
 
 
 @dataclass(frozen=True)

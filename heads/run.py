@@ -70,6 +70,8 @@ class Run:
     settings: dict[str, Any]
     rows: int
     folder: Path = field(compare=False)
+    class_weights: list[float] | None = None
+    """What a multi-class run multiplies the probabilities by before it picks the largest."""
     summary: dict[str, Any] = field(default_factory=dict)
     """What `fit` measured: `scored_on`, `metrics`, `fold_metrics` and `heads`."""
 
@@ -122,13 +124,14 @@ class Run:
         return result
 
     def scores(self, probabilities: np.ndarray) -> np.ndarray:
-        """The probability of the positive class or, among several, of the likeliest one."""
-        return probabilities[:, 1] if self.binary else probabilities.max(axis=1)
+        """The probability of the positive class or, among several, of the chosen one."""
+        chosen = 1 if self.binary else self.decide(probabilities)
+        return probabilities[np.arange(len(probabilities)), chosen]
 
     def decide(self, probabilities: np.ndarray) -> np.ndarray:
         """Each meme's class, as an index into `classes`."""
         if self.threshold is None:
-            return probabilities.argmax(axis=1)
+            return (probabilities * (self.class_weights or 1)).argmax(axis=1)
         return (probabilities[:, 1] >= self.threshold).astype(np.int64)
 
     def class_indices(self, values: Sequence[Any]) -> np.ndarray:

@@ -170,15 +170,7 @@ def _folds(y: np.ndarray, groups: np.ndarray, count: int, seed: int) -> np.ndarr
 def _weights(y: np.ndarray, groups: np.ndarray, options: Options) -> np.ndarray | None:
     if not options.weighs_rows:
         return None
-    weights = np.ones(len(y))
-    if options.class_weight == "balanced":
-        weights /= np.bincount(y)[y]
-    elif options.class_weight:
-        if y.max() > 1:
-            raise HmfsError(
-                "only two classes have a positive one. Use: --set class_weight=balanced"
-            )
-        weights[y == 1] = options.class_weight
+    weights = np.array(options.class_weights(y) or [1.0] * (y.max() + 1))[y]
     # Confounders share a picture or a caption and differ in label.
     labels_in_group = np.bincount(np.unique(np.c_[groups, y], axis=0)[:, 0])
     weights[labels_in_group[groups] > 1] *= options.confounders

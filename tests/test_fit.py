@@ -161,6 +161,21 @@ def test_each_setting_changes_the_run_and_it_still_learns(store, settings):
     assert scores(store, "set", vectors) != scores(store, "plain", vectors)
 
 
+@pytest.mark.parametrize("classes", [2, 3])
+def test_balanced_weights_find_a_rare_class_and_leave_scores_calibrated(store, classes):
+    random = np.random.default_rng(0)
+    y = np.where(np.arange(600) % 20, np.arange(600) % (classes - 1), classes - 1)
+    vectors = {"x": random.normal(size=(600, 3)) + np.eye(3)[y]}
+    put(store, {"id": list(map(str, range(600))), "label": y, "split": ["train"] * 600}, vectors)
+    found = []
+    for settings in ({}, {"class_weight": "balanced"}):
+        run = Run.open(store, fit(store, "logistic", settings=settings).run)
+        probabilities = run.probabilities(vectors["x"])
+        assert probabilities[:, -1].mean() == pytest.approx(0.05, abs=0.015)
+        found.append((run.decide(probabilities)[y == classes - 1] == classes - 1).mean())
+    assert found[1] > found[0] + 0.2
+
+
 def test_pseudo_labels_read_no_dev_label(store):
     memes, vectors = fill(store)
     settings = {"pseudo_labels": 0.5, "pseudo_split": "dev"}
