@@ -14,8 +14,8 @@ if TYPE_CHECKING:
     from ..heads import FitResult
 
 _HEADS = (
-    "auto, logistic, kernel, knn, xgboost, mlp, concat, mean, gated, align, cross, rgcl, or "
-    "module:Name. Several, with commas, are blended."
+    "auto, logistic, kernel, knn, xgboost, mlp, concat, mean, gated, align, cross, rgcl, "
+    "momenta, or module:Name. Several, with commas, are blended."
 )
 _SETTINGS = "A head's setting (max_depth=4) or the run's (precision=0.9, class_weight=balanced)."
 

@@ -43,6 +43,13 @@ def is_vector(kind: pa.DataType) -> bool:
     return pa.types.is_fixed_size_list(kind) and pa.types.is_float32(kind.value_type)
 
 
+def vector_width(kind: pa.DataType) -> int | None:
+    """The width of a vector, or of a struct's part named `vector`, which heads read for it."""
+    if pa.types.is_struct(kind) and "vector" in kind.names:
+        kind = kind.field("vector").type
+    return kind.list_size if is_vector(kind) else None
+
+
 def to_vectors(matrix: np.ndarray) -> pa.Array:
     flat = np.ascontiguousarray(matrix, dtype=np.float32).reshape(-1)
     return pa.FixedSizeListArray.from_arrays(pa.array(flat), matrix.shape[1])
@@ -50,6 +57,8 @@ def to_vectors(matrix: np.ndarray) -> pa.Array:
 
 def to_matrix(vectors: Column) -> np.ndarray:
     """One row for each vector, of NaN where it is null."""
+    if pa.types.is_struct(vectors.type):
+        vectors = pc.struct_field(vectors, "vector")
     vectors = _whole(vectors)
     flat = vectors.flatten().to_numpy(zero_copy_only=False).reshape(-1, vectors.type.list_size)
     if not vectors.null_count:

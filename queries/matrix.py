@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..featurestore import Feature, HmfsError, Snapshot
-from ..featurestore.arrays import is_vector, mask, to_matrix
+from ..featurestore.arrays import mask, to_matrix, vector_width
 from ..featurestore.features import DONE
 from ..featurestore.views import EVERYTHING, ROW, identifier
 from .absence import NOT_EMBEDDED, embed_step, reason_absent
@@ -93,9 +93,9 @@ def read_matrix(
 def _width(snapshot: Snapshot, feature: Feature) -> int:
     if feature.column not in snapshot.versions:
         raise HmfsError(f"{feature.name!r} is not computed. {embed_step(snapshot, feature)}")
-    if not is_vector(kind := snapshot.kind(feature)):
+    if not (width := vector_width(snapshot.kind(feature))):
         raise HmfsError(f"{feature.name!r} does not hold vectors. Choose other --features.")
-    return kind.list_size
+    return width
 
 
 def _copy(db: Database, feature: Feature, rows: np.ndarray, into: np.ndarray) -> None:

@@ -5,7 +5,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..featurestore import Feature, HmfsError
-from ..featurestore.arrays import is_vector, mask, positions, to_matrix
+from ..featurestore.arrays import mask, positions, to_matrix, vector_width
 from ..featurestore.features import DONE
 from ..featurestore.progress import log
 from ..featurestore.selecting import Selector
@@ -44,7 +44,7 @@ def _best(scores: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
 
 def vector_feature(db: Selector, name: str) -> Feature:
     feature = db.feature(name)
-    if not is_vector(db.snapshot.kind(feature)):
+    if not vector_width(db.snapshot.kind(feature)):
         raise HmfsError(f"{name!r} does not hold vectors. To see the features, run: hmfs status")
     return feature
 

@@ -12,4 +12,5 @@ BUILT_IN = {
     "align": "neural:Align",
     "cross": "neural:Cross",
     "rgcl": "neural:Rgcl",
+    "momenta": "momenta:Momenta",
 }
