@@ -1,16 +1,26 @@
 """The encoders that have names, and the way back from a stored feature to its encoder."""
 
 from collections.abc import Iterator
-from dataclasses import fields
-from importlib.metadata import entry_points
+from contextlib import suppress
+from dataclasses import fields, replace
+from importlib.metadata import EntryPoint, entry_points
+from typing import Any
 
 from ..featurestore import Feature, HmfsError, unknown
 from .encoder import Encoder
+from .objects import OBJECTS
+from .ocr import OCR
 from .pretrained import PRETRAINED
 
 DEFAULT = ("siglip2", "siglip2_text")
-BUILT_IN: dict[str, Encoder] = {encoder.name: encoder for encoder in PRETRAINED}
+BUILT_IN: dict[str, Encoder] = {encoder.name: encoder for encoder in (*PRETRAINED, OCR, *OBJECTS)}
 ENTRY_POINTS = "hmfs.encoders"
+
+
+def encoder_names() -> list[str]:
+    """The built-in encoders, then those of plug-ins, which cannot replace one."""
+    plugins = entry_points(group=ENTRY_POINTS).names
+    return [*BUILT_IN, *sorted(name for name in plugins if name.lower() not in BUILT_IN)]
 
 
 def find_encoder(name: str) -> Encoder:
@@ -18,8 +28,22 @@ def find_encoder(name: str) -> Encoder:
         return BUILT_IN[name.lower()]
     plugins = entry_points(group=ENTRY_POINTS)
     if name in plugins.names:
-        return plugins[name].load()
-    raise unknown("encoder", name, [*BUILT_IN, *plugins.names])
+        return _plugin(plugins[name])
+    raise unknown("encoder", name, encoder_names())
+
+
+def _plugin(entry: EntryPoint) -> Encoder:
+    try:
+        found = entry.load()
+        found = found(name=entry.name) if isinstance(found, type) else found
+        if not isinstance(found, Encoder):
+            raise TypeError(f"{entry.value} is not an hmfs.encoders.Encoder")
+        return replace(found, name=entry.name)
+    except Exception as error:  # Importing someone else's module can fail in any way.
+        raise HmfsError(
+            f"the plug-in {entry.name!r} is broken ({type(error).__name__}: {error}). "
+            f"Repair or uninstall {entry.dist.name if entry.dist else entry.module}."
+        ) from None
 
 
 def encoder_of(feature: Feature) -> Encoder:
@@ -38,9 +62,15 @@ def encoder_of(feature: Feature) -> Encoder:
         )
     # A recipe leaves out what is None or False, which need not be the field's default.
     absent = {f.name: None for f in fields(kind) if f.compare}
-    values = {name: tuple(v) if isinstance(v, list) else v for name, v in recipe.items()}
+    values = {name: _restored(value) for name, value in recipe.items()}
     sources = {role: encoder_of(source) for role, source in feature.sources.items()}
     return kind(**absent | values | sources | {"name": feature.name, "reads": feature.reads[0]})
+
+
+def _restored(value: Any) -> Any:
+    if isinstance(value, dict) and value.keys() == {"encoder"}:
+        return encoder_of(Feature.from_json(value["encoder"]))
+    return tuple(value) if isinstance(value, list) else value
 
 
 def _class_named(kind: str) -> type[Encoder] | None:
@@ -53,5 +83,6 @@ def _class_named(kind: str) -> type[Encoder] | None:
 
     if not any(found.kind() == kind for found in loaded()):
         for plugin in entry_points(group=ENTRY_POINTS):
-            plugin.load()
+            with suppress(HmfsError):
+                _plugin(plugin)
     return next((found for found in loaded() if found.kind() == kind), None)

@@ -1,7 +1,7 @@
 """Pretrained networks as data. A recipe says which weights, what goes in and what comes out."""
 
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -11,6 +11,7 @@ from PIL import Image
 
 from .encoder import Encoder, Model
 from .hardware import Hardware
+from .ocr import OCR
 from .weights import cached_weights, fetch_weights
 
 if TYPE_CHECKING:
@@ -25,13 +26,19 @@ class Recipe(Encoder):
     repo: str
     """A Hugging Face model's name, or the absolute path of a folder."""
     revision: str | None
+    """A commit, or a folder's hash. None is filled in when a store first uses the recipe."""
+    source: str | None = None
+    """What the user typed for it, if it has no name of its own."""
     architecture: str = "AutoModel"
     """The transformers class that loads it, or `timm`."""
     pooling: str
-    """`cls` (the first token after the last norm), `mean`, or the name of a model's output."""
+    """Of the tokens after the last norm, `cls` (the first), `last`, `mean` or `max`. Or else
+    `features` (a two-tower model's shared space), or the name of one of the model's outputs."""
     precision: str = "fp32"
     fast: tuple[str, ...] = field(default=("int8", "bf16", "fp16"), compare=False)
-    """The paths on offer. Each must pass the gate on 500 memes, since a small sample misleads."""
+    """The paths on offer."""
+    proven: bool = field(default=False, compare=False)
+    """They pass on 500 memes. A small sample misleads, so the gate otherwise takes a larger one."""
 
     def module(self) -> "torch.nn.Module":
         """The network, from the arrays of `examples` to one array with a row for each input."""
@@ -62,7 +69,7 @@ class Recipe(Encoder):
     def paths(self) -> list[Self]:
         return [replace(self, precision=precision) for precision in PRECISIONS]
 
-    def fastest(self, sample: Callable[[], Sequence[Any]], hardware: Hardware) -> Self:
+    def fastest(self, sample: Callable[[], Iterable[Any]], hardware: Hardware) -> Self:
         from .gate import fastest_precision
 
         return replace(self, precision=fastest_precision(self, sample, hardware))
@@ -79,6 +86,10 @@ class ImageRecipe(Recipe):
     size: int = 224
     shortest_side: int | None = None
     """Scale to this and cut out the middle. Without it, the whole picture is squashed."""
+    squash: bool = False
+    """Scale both sides to `shortest_side` before cutting."""
+    round_down: bool = False
+    """Where the margins are unequal, cut as transformers does rather than as torchvision does."""
     resample: str = "bilinear"
     mean: tuple[float, ...] = (0.5, 0.5, 0.5)
     std: tuple[float, ...] = (0.5, 0.5, 0.5)
@@ -104,10 +115,15 @@ class ImageRecipe(Recipe):
         box = None
         if self.shortest_side:
             # Scaling only the middle gives the same pixels, without a huge copy of a thin picture.
-            scaled = [int(self.shortest_side * side / min(picture.size)) for side in picture.size]
+            shape = (1, 1) if self.squash else picture.size
+            scaled = [int(self.shortest_side * side / min(shape)) for side in shape]
             x, y = (side / new for side, new in zip(picture.size, scaled, strict=True))
-            left, top = (round((side - self.size) / 2) for side in scaled)
-            box = (left * x, top * y, (left + self.size) * x, (top + self.size) * y)
+            whole = int if self.round_down else round
+            left, top = (whole((side - self.size) / 2) for side in scaled)
+            right, bottom = np.minimum(
+                [(left + self.size) * x, (top + self.size) * y], picture.size
+            )
+            box = (left * x, top * y, right, bottom)
         resample = Image.Resampling[self.resample.upper()]
         return np.asarray(picture.resize((self.size, self.size), resample, box))
 
@@ -115,10 +131,16 @@ class ImageRecipe(Recipe):
 @dataclass(frozen=True, kw_only=True)
 class TextRecipe(Recipe):
     reads: str = "text"
+    fallback: Encoder | None = OCR
     max_tokens: int = 512
     lower_case: bool = False
     always_pad: bool = False
     """Pad to `max_tokens` and mask nothing, for models that were trained so."""
+    prompt: str | None = None
+    """Words that go before every caption."""
+    dense: tuple[str, ...] | None = None
+    """The model's subfolders that hold linear layers for after the pooling."""
+    normalise: bool = False
 
     def weights(self) -> Path:
         return fetch_weights(self.repo, self.revision, needs="tokenizer.json")
@@ -130,8 +152,8 @@ class TextRecipe(Recipe):
 
     def examples(self) -> list[tuple[np.ndarray, ...]]:
         examples = []
-        for count, length in ((2, 9), (3, 20), (1, 2)):
-            shape = (count, self.max_tokens if self.always_pad else length)
+        for count, length in ((2, 9), (3, 20), (1, 2), (1, 150)):
+            shape = (count, self.max_tokens if self.always_pad else min(length, self.max_tokens))
             ids, mask = np.random.default_rng(0).integers(5, 30, shape), np.ones(shape, np.int64)
             mask[1:, -2:] = 0
             examples.append((ids,) if self.always_pad else (ids, mask))
@@ -158,7 +180,8 @@ class TextRecipe(Recipe):
                 tokens = tokenizer.encode(self.clean(caption))
                 length = min(max(1, -(-len(tokens) // step)) * step, self.max_tokens)
                 tokens.pad(length, direction=padding["direction"], pad_id=padding["pad_id"])
-                buckets[length].append((place, tokens.ids, tokens.attention_mask))
+                # GPT-2 has no token for an empty caption, which then reads one of padding.
+                buckets[length].append((place, tokens.ids, [1, *tokens.attention_mask[1:]]))
             vectors = np.empty((len(captions), self.width or 0), dtype=np.float32)
             for length, bucket in buckets.items():
                 count = max(1, tokens_at_once // length)
@@ -173,5 +196,5 @@ class TextRecipe(Recipe):
 
     def clean(self, caption: str) -> str:
         """Stray spaces, such as a removed hashtag leaves, can give a label away."""
-        caption = " ".join(caption.split())
+        caption = (self.prompt or "") + " ".join(caption.split())
         return caption.lower() if self.lower_case else caption

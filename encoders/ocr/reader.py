@@ -1,0 +1,51 @@
+"""From a picture to the value of `ocr`."""
+
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import Any
+
+from PIL import Image
+
+from .boxes import Box
+from .detection import Detector
+from .order import reading_order
+from .recognition import Reading, Recogniser
+
+_LEGIBLE = 0.7
+_MOST_LINES, _MOST_LENGTH = 200, 2500
+"""The work that one picture may cost. Length is in line heights, each about two letters."""
+
+
+@dataclass(frozen=True)
+class Reader:
+    detect: Detector
+    recognise: Recogniser
+
+    def __call__(self, picture: Image.Image) -> dict[str, Any]:
+        boxes = _largest(self.detect(picture))
+        readings = [self.recognise(box.cut(picture)) for box in boxes]
+        lines = [(b, r) for b, r in zip(boxes, readings, strict=True) if r.confidence >= _LEGIBLE]
+        lines = [lines[place] for place in reading_order([box for box, _ in lines], picture)]
+        return {
+            "text": "\n".join(reading.text for _, reading in lines),
+            "boxes": [_described(box, reading, picture) for box, reading in lines],
+        }
+
+
+def _largest(boxes: list[Box]) -> list[Box]:
+    """All the lines of a meme. Of a page of print, as many as the limits allow."""
+    boxes = sorted(boxes, key=lambda box: -box.height)[:_MOST_LINES]
+    totals = accumulate(box.length / box.height for box in boxes)
+    return [box for box, total in zip(boxes, totals, strict=True) if total <= _MOST_LENGTH]
+
+
+def _described(box: Box, reading: Reading, picture: Image.Image) -> dict[str, Any]:
+    left, top, right, bottom = map(round, box.bounds)
+    return {
+        "text": reading.text,
+        "confidence": reading.confidence,
+        "left": max(left, 0),
+        "top": max(top, 0),
+        "right": min(right, picture.width),
+        "bottom": min(bottom, picture.height),
+    }
