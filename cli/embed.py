@@ -59,12 +59,16 @@ def encoders(store: StoreOption = None, as_json: JsonOption = False) -> None:
     """List the encoders, and whether their weights are on this machine."""
     from ..encoders import list_encoders
 
-    found = list_encoders()
+    found = list_encoders(store)
     if as_json:
         print_json(found)
         return
     cached = {True: "yes", False: "no", None: ""}
     print_table(
-        ["encoder", "input", "width", "licence", "cached", "about"],
-        [(e.name, e.input, e.width, e.licence, cached[e.cached], e.about) for e in found],
+        ["encoder", "input", "width", "MB", "licence", "cached", "about"],
+        [
+            (e.name, e.input, e.width, e.megabytes, e.licence, cached[e.cached], e.error or e.about)
+            for e in found
+        ],
     )
+    warn("--encoder also takes hf:ORG/MODEL, timm:NAME, openai:MODEL or a model's folder.")

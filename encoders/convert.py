@@ -16,6 +16,7 @@ from .compiled import REFUSED
 from .cpu import Compiled, openvino
 from .gate import cosines
 from .hardware import Hardware
+from .int8 import compress_weights
 from .recipes import Recipe
 
 EXACT = 0.9999
@@ -34,12 +35,13 @@ def convert(recipe: Recipe, folder: Path) -> None:
         network = Compiled(model, "fp32", Hardware(few=True))
         pairs = zip(examples, expected, strict=True)
         faithful = all(cosines(network(*x), y).min() >= EXACT for x, y in pairs)
-    except (RuntimeError, openvino.frontend.OpConversionFailure, openvino.frontend.GeneralFailure):
+    except Exception:  # Tracing and converting fail in many ways, and PyTorch then runs it.
         return
     del network
     if faithful:
         openvino.save_model(model, folder / "fp32.xml", compress_to_fp16=False)
-        openvino.save_model(_with_int8_weights(model), folder / "int8.xml", compress_to_fp16=False)
+        compress_weights(model)
+        openvino.save_model(model, folder / "int8.xml", compress_to_fp16=False)
 
 
 def _traced(module: torch.nn.Module, examples: list[tuple[torch.Tensor, ...]]) -> Any:
@@ -95,16 +97,6 @@ def _constant(node: Any, port: int) -> int | None:
     source = node.input_value(port).get_node()
     values = source.get_data() if source.get_type_name() == "Constant" else np.empty(0)
     return values.item() if values.size == 1 else None
-
-
-def _with_int8_weights(model: Any) -> Any:
-    """Needs no calibration data: activations are quantised as they come, in groups."""
-    import nncf
-
-    nncf.disable_logging()
-    convolutions = nncf.Scope(types=["Convolution", "GroupConvolution"], validate=False)
-    mode = nncf.CompressWeightsMode.INT8_ASYM
-    return nncf.compress_weights(model, mode=mode, ignored_scope=convolutions)
 
 
 def main() -> None:

@@ -15,12 +15,13 @@ from ..featurestore.features import DONE, KEY_COLUMNS, uncaptioned
 from ..featurestore.fingerprints import digest
 from ..featurestore.progress import log
 from ..featurestore.refresh import refresh_images
-from .catalogue import DEFAULT, encoder_of, find_encoder
+from .catalogue import DEFAULT, encoder_of
 from .encoder import Encoder, Model
 from .hardware import Hardware
 from .job import Job
 from .phash import PHASH
 from .running import encode_all
+from .sources import resolve
 from .versions import check_settings, configure, continued, pinned
 
 
@@ -103,10 +104,11 @@ def _request(
     if isinstance(asked, Feature):
         return encoder_of(asked), True
     if isinstance(asked, Encoder):
-        return asked, False
+        return resolve(asked, snapshot), False
+    asked = str(asked)  # A model's folder may be a Path.
     if re.fullmatch(r"[\w-]+@[0-9a-f]{6}", asked):
         return pinned(store, asked), True
-    return configure(find_encoder(asked), snapshot, settings), False
+    return configure(resolve(asked, snapshot), snapshot, settings), False
 
 
 def _select(store: Store, snapshot: Snapshot, where: str | None) -> pa.Table:

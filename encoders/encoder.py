@@ -1,7 +1,7 @@
 """What an encoder is: a frozen dataclass whose fields are its recipe, and one method."""
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, ClassVar, Self
 
@@ -32,8 +32,8 @@ class Model:
 class Encoder:
     """Every field goes into the feature's version, unless it has `compare=False`.
 
-    Fields hold JSON values. One that is None or False is left out, so that a field which is added
-    later with such a default leaves stored versions as they are.
+    Fields hold JSON values or encoders. One that is None or False is left out, so that a field
+    which is added later with such a default leaves stored versions as they are.
     """
 
     name: str
@@ -46,6 +46,8 @@ class Encoder:
     """An encoder of the image whose value's `text` is read where a meme has no caption."""
     about: str = field(default="", compare=False)
     licence: str = field(default="", compare=False)
+    megabytes: int | None = field(default=None, compare=False)
+    """The size of its download."""
 
     settings: ClassVar[tuple[str, ...]] = ()
     """The fields that users choose with `--set`, and that later jobs on a store inherit."""
@@ -75,7 +77,7 @@ class Encoder:
         """This encoder on each numeric path that it could have, the exact one first."""
         return [self]
 
-    def fastest(self, sample: Callable[[], Sequence[Any]], hardware: Hardware) -> Self:
+    def fastest(self, sample: Callable[[], Iterable[Any]], hardware: Hardware) -> Self:
         """The quickest of its paths that passes the parity gate on these inputs."""
         return self
 
@@ -93,8 +95,14 @@ class Encoder:
         recipe = {k: v for k, v in values.items() if v is not None and v is not False}
         return Feature(
             self.name,
-            json.loads(json.dumps({"kind": self.kind(), **recipe})),
+            json.loads(json.dumps({"kind": self.kind(), **recipe}, default=_nested)),
             (self.reads,),
             uses=self.uses.feature if self.uses else None,
             fallback=self.fallback.feature if self.fallback else None,
         )
+
+
+def _nested(value: Any) -> dict[str, Any]:
+    if not isinstance(value, Encoder):
+        raise TypeError(f"a recipe cannot hold a {type(value).__name__}")
+    return {"encoder": value.feature.to_json()}

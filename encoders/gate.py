@@ -2,11 +2,13 @@
 
 import json
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
+from PIL import Image
 
 from ..featurestore.files import replacing
 from ..featurestore.fingerprints import digest
@@ -21,6 +23,7 @@ MEAN, WORST = 0.99, 0.97
 """The cosines to fp32 that a fast path must reach."""
 STAND_IN = 0.999
 """The cosine to stored vectors at which one path may fill another's column."""
+SAMPLE, UNPROVEN_SAMPLE = 24, 200
 _WORTH_IT = 0.9
 """A path must take at most this share of the time of a more exact one."""
 
@@ -34,11 +37,12 @@ def cosines(one: np.ndarray, other: np.ndarray) -> np.ndarray:
 
 
 def fastest_precision(
-    recipe: Recipe, sample: Callable[[], Sequence[Any]], hardware: Hardware
+    recipe: Recipe, sample: Callable[[], Iterable[Any]], hardware: Hardware
 ) -> str:
     gpu = hardware.device != "cpu"
     offered = [p for p in recipe.fast if can_run(p, hardware) and (p in CPU_ONLY) != gpu]
-    if not offered or not (inputs := sample()):
+    count = SAMPLE if recipe.proven else UNPROVEN_SAMPLE
+    if not offered or not (inputs := list(map(_shrunk, islice(sample(), count)))):
         return "fp32"
 
     def vectors(precision: str) -> np.ndarray:
@@ -57,6 +61,13 @@ def fastest_precision(
         if passed:
             return precision
     return "fp32"
+
+
+def _shrunk(item: Any) -> Any:
+    """The sample is held in memory, where photographs at full size would take gigabytes."""
+    if isinstance(item, Image.Image):
+        item.thumbnail((640, 640))
+    return item
 
 
 def _worth_using(

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -47,13 +48,13 @@ class Job:
         self.todo = rows[first & unknown]
         """One row for each distinct input that has no value anywhere."""
 
-    def sample(self) -> list[Any]:
-        """Inputs of a few of the chosen memes, for the parity gate."""
-        return [item for _, item in self._inputs(self._chosen)]
+    def sample(self) -> Iterator[Any]:
+        """Inputs of some of the chosen memes, for the parity gate to take as many as it needs."""
+        return (item for _, item in self._inputs(self._chosen))
 
     def stored_sample(self) -> tuple[list[Any], pa.ChunkedArray]:
         """Inputs of a few memes that have values, and those values."""
-        found = list(self._inputs(self._done))
+        found = list(islice(self._inputs(self._done), _SAMPLE))
         rows = np.array([row for row, _ in found], dtype=np.int64)
         return [item for _, item in found], self.snapshot.values(self.feature, rows)
 
@@ -119,13 +120,9 @@ class Job:
 
     def _inputs(self, among: np.ndarray) -> Iterator[tuple[int, Any]]:
         rows = np.random.default_rng(0).permutation(np.flatnonzero(among))[: 20 * _SAMPLE]
-        found = 0
         for row, meme in zip(rows, self._memes(rows), strict=True):
             with suppress(BadInput):
-                item = input_for(self.encoder, meme)
-                yield int(row), item
-                if (found := found + 1) == _SAMPLE:
-                    return
+                yield int(row), input_for(self.encoder, meme)
 
 
 def _read(snapshot: Snapshot, source: Encoder, rows: np.ndarray) -> list[Any]:

@@ -1,25 +1,42 @@
 """`hmfs encoders`."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from importlib.metadata import entry_points
+from functools import partial
 
-from .catalogue import BUILT_IN, ENTRY_POINTS, find_encoder
+from ..featurestore import Store, StoreLike
+from .catalogue import encoder_names, encoder_of, find_encoder
+from .encoder import Encoder
 
 
 @dataclass(frozen=True)
 class EncoderInfo:
     name: str
-    input: str
-    width: int | None
-    licence: str
-    cached: bool | None
-    about: str
+    input: str | None = None
+    width: int | None = None
+    megabytes: int | None = None
+    """The size of the download."""
+    licence: str = ""
+    cached: bool | None = None
+    about: str = ""
+    error: str | None = None
+    """Why it cannot be used, if it is a broken plug-in."""
 
 
-def list_encoders() -> list[EncoderInfo]:
-    """The built-in encoders and those of installed plug-ins."""
-    names = [*BUILT_IN, *sorted(entry_points(group=ENTRY_POINTS).names)]
-    return [
-        EncoderInfo(e.name, e.reads, e.width, e.licence, e.is_cached(), e.about)
-        for e in map(find_encoder, names)
-    ]
+def list_encoders(store: StoreLike = None) -> list[EncoderInfo]:
+    """The built-in encoders, those of installed plug-ins, and other models that the store uses."""
+    found = [_info(name, partial(find_encoder, name)) for name in encoder_names()]
+    if (store := Store(store)).exists():
+        for name, feature in store.snapshot().features.items():
+            if source := feature.recipe.get("source"):
+                found.append(_info(name, partial(encoder_of, feature), source))
+    return found
+
+
+def _info(name: str, find: Callable[[], Encoder], source: str = "") -> EncoderInfo:
+    try:
+        e = find()
+        about = source or e.about
+        return EncoderInfo(name, e.reads, e.width, e.megabytes, e.licence, e.is_cached(), about)
+    except Exception as error:  # One broken plug-in must not hide the rest.
+        return EncoderInfo(name, error=str(error))

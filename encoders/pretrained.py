@@ -8,6 +8,8 @@ SIGLIP2 = ImageRecipe(
     repo="google/siglip2-base-patch16-224",
     revision="75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2",
     licence="Apache-2.0",
+    megabytes=1540,
+    proven=True,
     architecture="SiglipVisionModel",
     pooling="pooler_output",
     width=768,
@@ -18,6 +20,8 @@ SIGLIP2_TEXT = TextRecipe(
     repo=SIGLIP2.repo,
     revision=SIGLIP2.revision,
     licence="Apache-2.0",
+    megabytes=1540,
+    proven=True,
     architecture="SiglipTextModel",
     pooling="pooler_output",
     width=768,
@@ -31,6 +35,8 @@ VIT = ImageRecipe(
     repo="google/vit-base-patch16-224",
     revision="3f49326eb077187dfe1c2a2bb15fbd74e6ab91e3",
     licence="Apache-2.0",
+    megabytes=346,
+    proven=True,
     pooling="cls",
     width=768,
 )
@@ -40,6 +46,8 @@ RESNET50 = ImageRecipe(
     repo="timm/resnet50.a1_in1k",
     revision="767268603ca0cb0bfe326fa87277f19c419566ef",
     licence="Apache-2.0",
+    megabytes=102,
+    proven=True,
     architecture="timm",
     pooling="mean",
     width=2048,
@@ -55,6 +63,8 @@ DISTILBERT = TextRecipe(
     repo="distilbert/distilbert-base-uncased",
     revision="12040accade4e8a0f71eabdb258fecc2e7e948be",
     licence="Apache-2.0",
+    megabytes=269,
+    proven=True,
     pooling="cls",
     width=768,
 )
@@ -64,8 +74,71 @@ ROBERTA = TextRecipe(
     repo="FacebookAI/roberta-base",
     revision="e2da8e2f811d1448a5b465c236feacd80ffbac7b",
     licence="MIT",
+    megabytes=502,
+    proven=True,
     pooling="cls",
     width=768,
 )
+MBERT = TextRecipe(
+    name="mbert",
+    about="BERT base, 104 languages",
+    repo="google-bert/bert-base-multilingual-cased",
+    revision="3f076fdb1ab68d5b2880cb87a0886f315b8146f8",
+    licence="Apache-2.0",
+    megabytes=717,
+    proven=True,
+    pooling="cls",
+    width=768,
+)
+XLM_ROBERTA = TextRecipe(
+    name="xlm_roberta",
+    about="XLM-RoBERTa base, 100 languages",
+    repo="FacebookAI/xlm-roberta-base",
+    revision="e73636d4f797dec63c3081bb6ed5c7b0bb3f2089",
+    licence="MIT",
+    megabytes=1130,
+    proven=True,
+    pooling="cls",
+    width=768,
+)
+XLNET = TextRecipe(
+    name="xlnet",
+    about="XLNet base, English",
+    repo="xlnet/xlnet-base-cased",
+    revision=None,
+    licence="MIT",
+    megabytes=470,
+    pooling="last",
+    width=768,
+)
+CLIP = ImageRecipe(
+    name="clip",
+    about="CLIP ViT-B/32, the picture",
+    repo="openai/clip-vit-base-patch32",
+    revision=None,
+    licence="MIT",
+    megabytes=610,
+    pooling="features",
+    width=512,
+    shortest_side=224,
+    round_down=True,
+    resample="bicubic",
+    mean=(0.48145466, 0.4578275, 0.40821073),
+    std=(0.26862954, 0.26130258, 0.27577711),
+)
+CLIP_TEXT = TextRecipe(
+    name="clip_text",
+    about="CLIP ViT-B/32, the caption",
+    repo=CLIP.repo,
+    revision=None,
+    licence="MIT",
+    megabytes=610,
+    pooling="features",
+    width=512,
+    max_tokens=77,
+)
 
-PRETRAINED = [SIGLIP2, SIGLIP2_TEXT, VIT, RESNET50, DISTILBERT, ROBERTA]
+PRETRAINED = [
+    *(SIGLIP2, VIT, RESNET50, CLIP),
+    *(SIGLIP2_TEXT, DISTILBERT, ROBERTA, MBERT, XLM_ROBERTA, XLNET, CLIP_TEXT),
+]

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
@@ -18,6 +19,9 @@ KEY_COLUMNS = ["image", IMAGE_HASH, TEXT_HASH]
 DONE = ""
 """The outcome of a meme that has its value. A failure's is the reason; until then it is null."""
 
+SCHEMES = ("hf:", "timm:", "openai:")
+"""How users name a model that is not built in, unless they give its folder."""
+
 _NO_CAPTION = digest(b"")
 _SOURCES = ("uses", "fallback")
 _METADATA = b"hmfs:feature"
@@ -26,6 +30,13 @@ _METADATA = b"hmfs:feature"
 def uncaptioned(memes: pa.Table) -> pa.ChunkedArray:
     """Which memes are a bare picture."""
     return pc.and_(pc.equal(memes[TEXT_HASH], _NO_CAPTION), pc.is_valid(memes["image"]))
+
+
+def source_of(typed: str) -> str:
+    """One spelling for each such model, which its recipe keeps as `source`."""
+    if typed.lower().startswith(SCHEMES):
+        return typed.lower()
+    return os.path.abspath(os.path.expanduser(typed))  # noqa: PTH100, PTH111
 
 
 @dataclass(frozen=True)

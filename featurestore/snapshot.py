@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from .arrays import mask
 from .columns import INTERNAL, escape, unescape
 from .errors import unknown
-from .features import DONE, KEY_COLUMNS, Feature
+from .features import DONE, KEY_COLUMNS, Feature, source_of
 
 META = b"hmfs:meta"
 CURRENT = b"hmfs:current"
@@ -49,13 +49,18 @@ class Snapshot:
 
     def feature(self, name: str) -> Feature:
         """The current version of a feature, or the one that `name@version` names."""
-        if found := self.features.get(name) or self.versions.get(name):
+        if found := self.features.get(name) or self.versions.get(name) or self.feature_from(name):
             return found
         have = f"The store has: {', '.join(self.features)}." if self.features else ""
         step = f"{have} To compute it, run: hmfs embed --encoder {name}".strip()
         # `siglip2_text` is close to `siglip2`, but whoever asks for it has not mistyped.
         near = [known for known in self.features if abs(len(known) - len(name)) <= 2]
         raise unknown("feature", name, near, step)
+
+    def feature_from(self, typed: str) -> Feature | None:
+        """The feature that `embed` made of a model such as `hf:ORG/MODEL`, or of a folder."""
+        source = source_of(typed)
+        return next((f for f in self.features.values() if f.recipe.get("source") == source), None)
 
     def kind(self, feature: Feature) -> pa.DataType:
         return self.schema.field(feature.column).type

@@ -21,12 +21,14 @@ def word_pieces(folder):
 
 def vit(folder):
     transformers.ViTModel(transformers.ViTConfig(**ONE_BLOCK)).save_pretrained(folder)
+    transformers.ViTImageProcessor().save_pretrained(folder)
 
 
 def siglip2(folder):
     text = {**ONE_BLOCK, "vocab_size": word_pieces(folder)}
     config = transformers.SiglipConfig(text_config=text, vision_config=ONE_BLOCK)
     transformers.SiglipModel(config).save_pretrained(folder)
+    transformers.SiglipImageProcessor(resample=2).save_pretrained(folder)
 
 
 def distilbert(folder):
@@ -49,10 +51,51 @@ def resnet50(folder):
     model = timm.create_model("resnet50", num_classes=2, **arguments)
     save_file(model.state_dict(), folder / "model.safetensors")
     config = {"architecture": "resnet50", "num_classes": 2, "model_args": arguments}
+    config["pretrained_cfg"] = model.pretrained_cfg
     (folder / "config.json").write_text(json.dumps(config))
 
 
+def bert(folder, **sizes):
+    config = transformers.BertConfig(vocab_size=word_pieces(folder), **ONE_BLOCK, **sizes)
+    transformers.BertModel(config).save_pretrained(folder)
+
+
+def xlm_roberta(folder):
+    size = word_pieces(folder)
+    config = transformers.XLMRobertaConfig(
+        vocab_size=size, max_position_embeddings=514, **ONE_BLOCK
+    )
+    transformers.XLMRobertaModel(config).save_pretrained(folder)
+
+
+def xlnet(folder):
+    special = ["<unk>", "<s>", "</s>", "<cls>", "<sep>", "<pad>", "<mask>", "<eod>", "<eop>"]
+    pieces = [(piece, -1.0) for piece in [*special, "\u2581", *LETTERS]]
+    transformers.XLNetTokenizer(pieces).save_pretrained(folder)
+    config = transformers.XLNetConfig(
+        vocab_size=len(pieces), d_model=768, n_head=12, n_layer=1, d_inner=128
+    )
+    transformers.XLNetModel(config).save_pretrained(folder)
+
+
+def clip(folder):
+    pieces = [*LETTERS, *(f"{letter}</w>" for letter in LETTERS)]
+    pieces += ["<|startoftext|>", "<|endoftext|>"]
+    vocabulary = {piece: id for id, piece in enumerate(pieces)}
+    transformers.CLIPTokenizer(vocabulary, merges=[]).save_pretrained(folder)
+    transformers.CLIPImageProcessor().save_pretrained(folder)
+    tower = {**ONE_BLOCK, "hidden_size": 128, "num_attention_heads": 2}
+    # The published config has this wrong id too, which transformers makes allowance for.
+    text = {**tower, "vocab_size": len(pieces), "bos_token_id": 0, "eos_token_id": 2}
+    config = transformers.CLIPConfig(text_config=text, vision_config=tower)
+    transformers.CLIPModel(config).save_pretrained(folder)
+
+
 MAKERS = {
+    "google-bert/bert-base-multilingual-cased": bert,
+    "FacebookAI/xlm-roberta-base": xlm_roberta,
+    "xlnet/xlnet-base-cased": xlnet,
+    "openai/clip-vit-base-patch32": clip,
     "google/vit-base-patch16-224": vit,
     "google/siglip2-base-patch16-224": siglip2,
     "distilbert/distilbert-base-uncased": distilbert,
@@ -62,7 +105,7 @@ MAKERS = {
 
 
 def make(hub, repo, revision):
-    folder = hub / f"models--{repo.replace('/', '--')}" / "snapshots" / revision
+    folder = hub / f"models--{repo.replace('/', '--')}" / "snapshots" / (revision or "0" * 40)
     folder.mkdir(parents=True)
     with torch.random.fork_rng():
         torch.manual_seed(0)

@@ -1,0 +1,87 @@
+"""How close each pretrained recipe is to its own library, and each fast path to fp32.
+
+python benchmarks/parity.py DATA [ENCODER]...
+"""
+
+import argparse
+import json
+import random
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+from measure import cpu_name
+
+from hmfs.encoders import Hardware
+from hmfs.encoders.catalogue import find_encoder
+from hmfs.encoders.gate import MEAN, WORST, cosines
+from hmfs.encoders.images import decode
+from hmfs.encoders.pretrained import PRETRAINED
+from hmfs.encoders.recipes import Recipe
+from hmfs.encoders.running import encode_all
+from hmfs.encoders.runtimes import CPU_ONLY, can_run
+from hmfs.featurestore import HmfsError
+
+sys.path.append(str(Path(__file__).parents[1] / "tests"))
+from libraries import BUILT_IN_WAYS
+
+EXACT = 0.9999
+AGAINST_LIBRARY = 16
+# The data set, its folder of images, and the field that names one.
+SETS = [("harmeme", "", "img"), ("propaganda", "images", "image")]
+
+
+def sample(data: Path, count: int) -> list[tuple[Path, str]]:
+    memes = []
+    for name, folder, field in SETS:
+        rows = map(json.loads, (data / name / "train.jsonl").read_bytes().splitlines())
+        memes += [(data / name / folder / row[field], row["text"]) for row in rows]
+    return random.Random(0).sample(memes, count)
+
+
+def compare(recipe: Recipe, memes: list[tuple[Path, str]]) -> None:
+    cpu = Hardware("cpu")
+    inputs = [text if recipe.reads == "text" else decode(file.read_bytes()) for file, text in memes]
+    exact = encode_all(recipe.load(cpu), inputs)
+
+    def row(path: str, against: str, close: np.ndarray, passed: bool) -> None:
+        cells = [
+            recipe.name,
+            path,
+            against,
+            len(close),
+            f"{close.mean():.6f}",
+            f"{close.min():.6f}",
+        ]
+        print("|", " | ".join(map(str, [*cells, "yes" if passed else "NO"])), "|", flush=True)
+
+    expected = BUILT_IN_WAYS[recipe.name](recipe.weights(), inputs[:AGAINST_LIBRARY])
+    close = cosines(exact[:AGAINST_LIBRARY], expected)
+    row("fp32", "library", close, close.min() >= EXACT)
+    for precision in CPU_ONLY:
+        if precision in recipe.fast and can_run(precision, cpu):
+            fast = encode_all(replace(recipe, precision=precision).load(cpu), inputs)
+            close = cosines(fast, exact)
+            row(precision, "fp32", close, close.mean() >= MEAN and close.min() >= WORST)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("encoders", nargs="*", default=[recipe.name for recipe in PRETRAINED])
+    parser.add_argument("--memes", type=int, default=500)
+    arguments = parser.parse_args()
+    memes = sample(arguments.data, arguments.memes)
+    print(cpu_name(), "\n")
+    print("| Encoder | Path | Against | Memes | Mean cosine | Worst | Passes |")
+    print("|---|---|---|---|---|---|---|")
+    for name in arguments.encoders:
+        try:
+            compare(find_encoder(name), memes)
+        except HmfsError as error:
+            print(f"{name} was not measured: {error}", file=sys.stderr)
+
+
+if __name__ == "__main__":
+    main()
