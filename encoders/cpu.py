@@ -10,7 +10,7 @@ import numpy as np
 
 from .hardware import Hardware
 
-# OpenVINO and NNCF report usage through this module, and fall back to a stub if it won't import.
+# OpenVINO reports usage through this module, and falls back to a stub if it won't import.
 sys.modules.setdefault("openvino_telemetry", None)  # pyright: ignore[reportArgumentType]
 
 import openvino  # noqa: E402
