@@ -28,13 +28,9 @@ app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
 )
-app.callback()(lambda: None)
 for module, names in COMMANDS.items():
-    try:  # TEMPORARY
-        for name in names:
-            app.command()(getattr(import_module(f".{module}", __package__), name))
-    except (ImportError, AttributeError):
-        pass
+    for name in names:
+        app.command()(getattr(import_module(f".{module}", __package__), name))
 
 
 class _Notices(logging.Handler):

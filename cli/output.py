@@ -8,6 +8,7 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from decimal import Decimal
 from typing import Any
 
 # Control characters could drive the terminal, and the bidi ones reorder the cells around them.
@@ -38,6 +39,8 @@ def _plain(value: Any) -> Any:
         return value if math.isfinite(value) else None
     if isinstance(value, str | int | None):
         return value
+    if isinstance(value, Decimal):  # DuckDB's sums and literals.
+        return int(value) if value == int(value) else float(value)
     if dataclasses.is_dataclass(value):
         return {f.name: _plain(getattr(value, f.name)) for f in dataclasses.fields(value)}
     if isinstance(value, Mapping):
@@ -62,7 +65,9 @@ def print_table(
     rows = list(rows)
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
     for index, header in enumerate(headers):
-        numeric = bool(rows) and all(isinstance(row[index], int | float | None) for row in rows)
+        numeric = bool(rows) and all(
+            isinstance(row[index], int | float | Decimal | None) for row in rows
+        )
         table.add_column(
             Text(printable(header)), justify="right" if numeric else "left", overflow="fold"
         )

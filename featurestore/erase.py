@@ -13,6 +13,7 @@ from .draft import FRAGMENT_ROWS, Draft
 from .features import DONE, Feature
 from .files import size_of
 from .journal import Journal
+from .progress import log
 from .store import Store, StoreLike
 
 
@@ -31,12 +32,20 @@ def compact(store: StoreLike = None) -> CompactResult:
         return CompactResult(before, size_of(store.path))
 
 
+def finish_erasing(store: Store) -> None:
+    """Removes what a `delete` that was cut short has left in old files."""
+    if store.erasing.exists():
+        log.info("Finishing a delete or compact that was cut short.")
+        compact(store)
+
+
 def erase(store: Store, ids: Column, features: Sequence[Feature], runs: Sequence[str]) -> None:
     """Removes memes, features and runs, and every trace of them.
 
-    Runs go first: until the table has forgotten the memes, the same command finishes the job.
+    Runs go first, so that if this is cut short, what is left to do needs no list of ids.
     """
     shutil.rmtree(store.scratch, ignore_errors=True)
+    store.erasing.touch()
     for name in runs:
         store.runs.remove(name)
     if len(ids):
@@ -47,6 +56,7 @@ def erase(store: Store, ids: Column, features: Sequence[Feature], runs: Sequence
     _sweep_table(store)
     _sweep_journals(store)
     _sweep_unpacked(store)
+    store.erasing.unlink()
 
 
 def _drop(draft: Draft, features: Sequence[Feature]) -> None:

@@ -97,6 +97,8 @@ class Runs:
         """Removes these memes from every run. Each file counts the rows that it has lost."""
         import pyarrow.parquet as pq
 
+        for unfinished in self.path.glob("*/.*.tmp"):
+            unfinished.unlink()
         for file in self.path.glob("*/*.parquet"):
             if "id" not in pq.read_schema(file).names:
                 continue

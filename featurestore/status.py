@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .arrays import is_vector
+from .arrays import vector_width
 from .features import DONE, Feature
 from .files import size_of
+from .progress import log
 from .snapshot import Snapshot
 from .store import FORMAT, Store, StoreLike
 
@@ -51,6 +52,8 @@ def status(store: StoreLike = None) -> Status:
     """Memes by split and label, and each feature's version, coverage and size."""
     store = Store(store)
     snapshot = store.snapshot()
+    if store.erasing.exists():
+        log.warning("A delete has not finished, so its bytes may remain. Run: hmfs compact")
     return Status(
         store=str(store.path),
         format=FORMAT,
@@ -89,7 +92,7 @@ def _describe(snapshot: Snapshot, feature: Feature) -> FeatureStatus:
         version=feature.version,
         current=snapshot.current.get(feature.name) == feature,
         precision=feature.recipe.get("precision"),
-        width=kind.list_size if is_vector(kind) else None,
+        width=vector_width(kind),
         covered=covered,
         failed=len(tried) - covered,
         missing=len(waiting) - (waiting.null_count if feature.reads else 0),

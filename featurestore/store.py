@@ -40,6 +40,8 @@ class Store:
         self.scratch = self.path / "scratch"
         """Work in progress, which `delete` and `compact` clear."""
         self.runs = Runs(self.path / "runs", self.scratch)
+        self.erasing = self.path / "erasing"
+        """Exists from the start of a `delete` until its last trace is gone."""
         self._marker = self.path / "hmfs.json"
 
     def __repr__(self) -> str:

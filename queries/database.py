@@ -27,7 +27,7 @@ class Database(Selector):
         shown = {name: self.snapshot.schema.field(name).type for name in SHOWN}
         self._found = pa.list_(pa.struct({"id": pa.string(), "similarity": pa.float64(), **shown}))
         [returns] = connection.from_arrow(pa.table({"found": pa.nulls(0, self._found)})).types
-        takes = [connection.sqltype(name) for name in ("VARCHAR", "VARCHAR", "BIGINT", "VARCHAR")]
+        takes: list[Any] = ["VARCHAR", "VARCHAR", "BIGINT", "VARCHAR"]
         options: dict[str, Any] = {"type": "arrow", "null_handling": "special"}
         # The connection must not own us, or neither would ever be freed.
         this: Any = weakref.proxy(self)

@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from ..featurestore import Feature, HmfsError, Store, StoreLike
 from ..featurestore.arrays import positions
-from ..featurestore.erase import erase
+from ..featurestore.erase import erase, finish_erasing
 from .database import Database
 
 
@@ -37,6 +37,7 @@ def delete(
     if ids and where is not None:
         raise HmfsError("both ids and --where are given. Give one of them.")
     store = Store(store)
+    finish_erasing(store)
     db = Database(store)
     memes = _memes(db, [str(id) for id in ids], where)
     versions = list(dict.fromkeys(f for name in features for f in _versions(db, name)))

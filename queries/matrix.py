@@ -40,7 +40,7 @@ class Matrix:
     @property
     def present(self) -> np.ndarray:
         """Which memes have every feature."""
-        return ~self.gaps.astype(bool).any(axis=1)
+        return self.gaps.astype(bool).sum(axis=1) == 0
 
     @property
     def reasons(self) -> list[str | None]:

@@ -7,7 +7,7 @@ from hmfs.cli.drawing import draw_memes
 from hmfs.featurestore.intake import intake
 from hmfs.featurestore.memes import Upsert
 
-__all__ = ["draw_memes", "put"]
+__all__ = ["draw_memes", "holders_of", "put"]
 
 
 def put(store, columns, vectors=None, meta=None):
@@ -16,3 +16,8 @@ def put(store, columns, vectors=None, meta=None):
     own = {name: (memes["id"].to_pylist(), np.asarray(x)) for name, x in (vectors or {}).items()}
     with intake(store) as job:
         return job.put(lambda snapshot: Upsert(memes, own, meta or {}))
+
+
+def holders_of(store, data):
+    """The files of the store that contain these bytes."""
+    return [path for path in store.path.rglob("*") if path.is_file() and data in path.read_bytes()]

@@ -1,0 +1,72 @@
+"""What every command has in common."""
+
+import pytest
+from kit import draw_memes, put
+
+from hmfs.cli import demo
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "status",
+        "embed",
+        "fit",
+        "runs",
+        "evaluate a",
+        "predict a --split dev",
+        "sql 1",
+        "similar 1",
+        "compact",
+    ],
+)
+def test_a_missing_store_is_named_and_not_made(hmfs, store, command):
+    result = hmfs(*command.split())
+    assert result.code == 1
+    assert "hmfs ingest" in result.err
+    assert not store.path.exists()
+
+
+def test_a_caption_cannot_drive_the_terminal(hmfs, store):
+    put(store, {"id": ["a"], "text": ["[red]x[/nope] \x1b[2J\u202e :smile:"]})
+    assert r"[red]x[/nope] \x1b[2J\u202e :smile:" in hmfs("sql", "SELECT text FROM memes").out
+
+
+def test_json_is_strict_and_loses_no_column(hmfs, store):
+    put(store, {"id": ["a"]})
+    query = "SELECT id, id, 'nan'::FLOAT x, 1.5 y, 2::HUGEINT z, DATE '2020-01-02' d FROM memes"
+    expected = {"id": "a", "id_1": "a", "x": None, "y": 1.5, "z": 2, "d": "2020-01-02"}
+    assert hmfs("sql", query, "--json").json == [expected]
+
+
+def test_sql_writes_a_file(hmfs, store, tmp_path):
+    put(store, {"id": ["a"]})
+    assert hmfs("sql", "SELECT id FROM memes", "--output", tmp_path / "ids.jsonl").code == 0
+    assert (tmp_path / "ids.jsonl").read_text().replace(" ", "") == '{"id":"a"}\n'
+
+
+def test_the_demo_says_that_its_memes_are_synthetic(
+    hmfs, store, tiny_models, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(demo, "_DRAWN", 60)
+    result = hmfs("demo")
+    assert result.code == 0, result.err
+    assert "synthetic" in result.out
+    assert "$ hmfs predict demo" in result.out
+    assert not store.path.exists()
+
+
+def test_similar_finds_a_new_picture_by_the_image_feature(hmfs, tiny_models, tmp_path):
+    memes = draw_memes(tmp_path / "memes", 8)
+    hmfs("ingest", memes)
+    hmfs("embed", "--encoder", "distilbert", "--encoder", "vit")
+    found = hmfs("similar", "--image", memes / "img/00005.png", "-k", 2, "--json").json
+    assert [len(found), found[0]["id"]] == [2, "00005"]
+    for arguments, message in [
+        (["--image", "absent.png"], "no such file"),
+        (["--image", memes / "train.jsonl"], "not a JPEG"),
+        (["--text", "hello", "--feature", "vit"], "does not read text"),
+        (["00005", "--text", "hello"], "give one thing"),
+    ]:
+        assert message in hmfs("similar", *arguments).err

@@ -1,0 +1,96 @@
+"""The package's shape: who may import whom, what is declared, and what the docs cover."""
+
+import ast
+import re
+import subprocess
+import sys
+import tomllib
+from importlib.metadata import packages_distributions
+from pathlib import Path
+
+import pytest
+from typer.main import get_command
+
+from hmfs.cli.app import app
+
+ROOT = Path(__file__).parents[1]
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
+LAYERS = ["featurestore", "encoders", "queries", "heads", "cli"]
+SOURCES = [path.relative_to(ROOT) for layer in LAYERS for path in (ROOT / layer).rglob("*.py")]
+COMMANDS = get_command(app).commands
+DOCS = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
+
+
+def imports(source):
+    """The absolute name of each module that a file imports, at any depth."""
+    for node in ast.walk(ast.parse((ROOT / source).read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name.split(".") for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            base = ["hmfs", *source.parts][: -node.level] if node.level else []
+            module = node.module.split(".") if node.module else []
+            yield from ([*base, *module, alias.name] for alias in node.names)
+
+
+def test_folders_import_only_downwards():
+    upwards = [
+        (str(source), name)
+        for source in SOURCES
+        for name in imports(source)
+        if name[0] == "hmfs" and LAYERS.index(name[1]) > LAYERS.index(source.parts[0])
+    ]
+    assert upwards == []
+
+
+def test_only_the_store_imports_lance():
+    users = {s.parts[0] for s in SOURCES for name in imports(s) if name[0] in ("lance", "lancedb")}
+    assert users == {"featurestore"}
+
+
+def test_every_folder_is_packaged():
+    folders = {".".join(["hmfs", *source.parent.parts]) for source in SOURCES}
+    assert folders == set(PROJECT["tool"]["setuptools"]["packages"])
+
+
+def test_every_library_that_is_imported_is_required():
+    def plain(requirement):
+        return re.match(r"[\w.-]+", requirement)[0].lower().replace("_", "-")
+
+    extras = PROJECT["project"]["optional-dependencies"]
+    optional = [each for name, extra in extras.items() if name != "dev" for each in extra]
+    required = set(map(plain, PROJECT["project"]["dependencies"] + optional))
+    providers = packages_distributions()
+    imported = {name[0] for s in SOURCES for name in imports(s)} - {
+        "hmfs",
+        *sys.stdlib_module_names,
+    }
+    assert [m for m in imported if not required & set(map(plain, providers.get(m, [m])))] == []
+
+
+def test_help_imports_nothing_heavy():
+    command = [
+        sys.executable,
+        "-X",
+        "importtime",
+        "-c",
+        "import hmfs.cli; hmfs.cli.main(['--help'])",
+    ]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    loaded = {line.split("|")[-1].strip() for line in done.stderr.splitlines()}
+    assert "typer" in loaded
+    assert not loaded & {"numpy", "pyarrow", "lance", "duckdb", "torch", "PIL", "sklearn"}
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_a_command_takes_the_usual_options_and_all_of_it_is_documented(name):
+    options = {opt for parameter in COMMANDS[name].params for opt in parameter.opts}
+    assert {"--store", "--json"} <= options
+    manual = "\n".join(page.read_text() for page in DOCS)
+    long = [f"hmfs {name}", *(option for option in options if option.startswith("--"))]
+    assert [words for words in long if words not in manual] == []
+
+
+def test_links_between_pages_lead_somewhere():
+    links = [(p, link) for p in DOCS for link in re.findall(r"]\(([^):#]+)[#)]", p.read_text())]
+    assert links
+    assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
