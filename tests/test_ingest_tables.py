@@ -193,7 +193,7 @@ def test_map_is_remembered(store, tmp_path):
 
 
 def test_embedded_images_go_by_their_file_names(store, tmp_path):
-    rows = [{"image": {"bytes": picture(name), "path": name}} for name in ("a.png", "b.png")]
+    rows = [{"image": {"bytes": picture("repost"), "path": name}} for name in ("a.png", "b.png")]
     ingest(store, table(tmp_path / "m.parquet", rows))
     ingest(store, save(tmp_path / "labels.csv", "file_name,label\nb.png,1\n"))
     assert stored(store, "label") == {"a.png": None, "b.png": 1}

@@ -96,14 +96,13 @@ def _derive_ids(rows: list[Row], folder: str, one_row_each: bool) -> None:
     repeats: Counter[str] = Counter()
     for row in rows:
         row.has_own_id = False
-        if row.picture:
-            row.id, row.id_is_content = _short_hash(f"{row.picture.hash}{row.text or ''}"), True
-        elif row.reference:
+        if row.reference and not row.picture:
             row.id = unicodedata.normalize("NFC", normpath(join(folder, row.reference)))
             if row.text and captions[row.reference] > 1:  # One template, several memes.
                 row.id, row.id_is_content = f"{row.id}#{_short_hash(row.text)}", True
-        elif row.text:
-            row.id, row.id_is_content = _short_hash(row.text), True
+        elif row.picture or row.text:
+            image = f"{row.picture.hash} {row.reference} " if row.picture else ""
+            row.id, row.id_is_content = _short_hash(image + (row.text or "")), True
             repeats[row.id] += one_row_each
             if repeats[row.id] > 1:
                 row.id += f"-{repeats[row.id]}"
