@@ -4,11 +4,19 @@ import os
 import platform
 import subprocess
 import sys
-import time
 from collections.abc import Sequence
 from pathlib import Path
 
 HMFS = str(Path(sys.executable).with_name("hmfs"))
+
+# A process's peak starts at its parent's, so the command's parent must be a small one.
+_LAUNCHER = """
+import resource, subprocess, sys, time
+began = time.perf_counter()
+code = subprocess.call(sys.argv[1:], stdout=subprocess.DEVNULL)
+print(time.perf_counter() - began, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)
+sys.exit(code)
+"""
 
 
 def cpu_name() -> str:
@@ -25,11 +33,7 @@ def cpu_name() -> str:
 
 def run(command: Sequence[object]) -> tuple[float, float]:
     """Runs a command to its end. Returns its seconds and its peak memory in MB."""
-    began = time.perf_counter()
-    process = subprocess.Popen([str(part) for part in command], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    seconds = time.perf_counter() - began
-    process.returncode = os.waitstatus_to_exitcode(status)
-    if process.returncode:
-        raise subprocess.CalledProcessError(process.returncode, process.args)
-    return seconds, usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e3)
+    arguments = [sys.executable, "-S", "-c", _LAUNCHER, *map(str, command)]
+    report = subprocess.run(arguments, stdout=subprocess.PIPE, check=True)
+    seconds, peak = map(float, report.stdout.split())
+    return seconds, peak / (1e6 if sys.platform == "darwin" else 1e3)

@@ -73,7 +73,7 @@ class Encoder:
 
     # Only an encoder with several numeric paths overrides the next three.
 
-    def paths(self) -> list[Self]:
+    def paths(self) -> Sequence[Self]:
         """This encoder on each numeric path that it could have, the exact one first."""
         return [self]
 

@@ -22,7 +22,7 @@ from .running import Meme, Running, Values, input_for, source_for
 
 JOURNAL_SECONDS = 2.0
 COMMIT_SECONDS = 60.0
-_COMMIT_ROWS = 65_536
+_COMMIT_ROWS = 30_000
 _SAMPLE = 24
 
 

@@ -9,6 +9,7 @@ import itertools
 import json
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import lance
 import pyarrow as pa
@@ -117,7 +118,7 @@ def _children(kind: pa.DataType) -> list[pa.Field]:
     return [kind.field(index) for index in range(kind.num_fields)]
 
 
-def _ids(stored: "lance.lance.LanceField") -> list[int]:
+def _ids(stored: Any) -> list[int]:
     return [stored.id(), *(number for child in stored.children() for number in _ids(child))]
 
 

@@ -132,9 +132,8 @@ class _Source(pyarrow.dataset.Dataset):
 
     def scanner(self, columns: list[str] | None = None, filter: Any = None, **_: Any) -> Any:
         assert filter is None, "a filter got past the view's OFFSET 0"
-        columns = columns or self._schema.names
-        schema = pa.schema([self._schema.field(name) for name in columns])
-        return _Scan(pa.RecordBatchReader.from_batches(schema, self._read(columns)))
+        schema = pa.schema([self._schema.field(name) for name in columns or self._schema.names])
+        return _Scan(pa.RecordBatchReader.from_batches(schema, self._read(schema.names)))
 
 
 @dataclasses.dataclass
