@@ -16,6 +16,9 @@ sys.modules.setdefault("openvino_telemetry", None)  # pyright: ignore[reportArgu
 import openvino  # noqa: E402
 
 _GROUP = 128
+# The bindings let go of the GIL while they set up static tables, and a second thread that wants the
+# same table then deadlocks the process. So only the waiting is done by several threads at once.
+_BINDINGS = threading.Lock()
 
 
 @cache
@@ -44,6 +47,11 @@ class Compiled:
         self._threads = threading.local()
 
     def __call__(self, *inputs: np.ndarray) -> np.ndarray:
-        if not hasattr(self._threads, "request"):
-            self._threads.request = self._model.create_infer_request()
-        return self._threads.request.infer(list(inputs))[0]
+        with _BINDINGS:
+            if not hasattr(self._threads, "request"):
+                self._threads.request = self._model.create_infer_request()
+            request = self._threads.request
+            request.start_async(list(inputs))
+        request.wait()
+        with _BINDINGS:
+            return request.get_output_tensor(0).data.copy()
