@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
 PRECISIONS = ("fp32", "int8", "bf16", "fp16")
 Network = Callable[..., np.ndarray]
+_THIN = 50
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -112,20 +113,19 @@ class ImageRecipe(Recipe):
 
     def pixels(self, picture: Image.Image) -> np.ndarray:
         """Bytes, height by width by colour. The network itself normalises them."""
-        box = None
-        if self.shortest_side:
-            # Scaling only the middle gives the same pixels, without a huge copy of a thin picture.
-            shape = (1, 1) if self.squash else picture.size
-            scaled = [int(self.shortest_side * side / min(shape)) for side in shape]
-            x, y = (side / new for side, new in zip(picture.size, scaled, strict=True))
-            whole = int if self.round_down else round
-            left, top = (whole((side - self.size) / 2) for side in scaled)
-            right, bottom = np.minimum(
-                [(left + self.size) * x, (top + self.size) * y], picture.size
-            )
-            box = (left * x, top * y, right, bottom)
-        resample = Image.Resampling[self.resample.upper()]
-        return np.asarray(picture.resize((self.size, self.size), resample, box))
+        resample, square = Image.Resampling[self.resample.upper()], (self.size, self.size)
+        if not self.shortest_side:
+            return np.asarray(picture.resize(square, resample))
+        shape = (1, 1) if self.squash else picture.size
+        width, height = (int(self.shortest_side * side / min(shape)) for side in shape)
+        whole = int if self.round_down else round
+        left, top = (whole((side - self.size) / 2) for side in (width, height))
+        box = (left, top, left + self.size, top + self.size)
+        if max(shape) <= _THIN * min(shape):
+            return np.asarray(picture.resize((width, height), resample).crop(box))
+        # Scaling only the middle rounds a little differently, but all of it could take gigabytes.
+        middle = np.multiply(box, picture.size * 2) / ((width, height) * 2)
+        return np.asarray(picture.resize(square, resample, tuple(middle)))
 
 
 @dataclass(frozen=True, kw_only=True)
