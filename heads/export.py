@@ -9,8 +9,7 @@ from tempfile import TemporaryDirectory
 import pyarrow.parquet as pq
 
 from ..featurestore import HmfsError, StoreLike
-from .run import Run
-from .scoring import with_threshold
+from .scoring import find_run, with_threshold
 
 
 @dataclass(frozen=True)
@@ -33,7 +32,7 @@ def export(
     recall: float | None = None,
 ) -> ExportResult:
     """Copies the model and its recipes, and no id, caption or picture of a training meme."""
-    chosen = with_threshold(Run.open(store, run), threshold, precision, recall)
+    chosen = with_threshold(find_run(store, run), threshold, precision, recall)
     final = Path(folder).expanduser().resolve()
     if final.exists() and not (final.is_dir() and not any(final.iterdir())):
         raise HmfsError(f"'{folder}' exists and is not an empty folder. Name a new one.")
@@ -42,7 +41,9 @@ def export(
         (draft := Path(scratch, "run")).mkdir()
         for file in chosen.model_files():
             if file.suffix == ".parquet":  # Only `delete` has a use for its ids.
-                pq.write_table(pq.ParquetFile(file).read().drop_columns("id"), draft / file.name)
+                memory = pq.ParquetFile(file).read()
+                kept = [name for name in memory.column_names if name != "id"]
+                pq.write_table(memory.select(kept), draft / file.name)
             else:
                 shutil.copyfile(file, draft / file.name)
         # The condition that chose the training memes can quote their ids and captions.

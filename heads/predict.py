@@ -90,7 +90,7 @@ def predict(
     predictions = _assemble(run, ids, probabilities, reasons, run.rules and stored, explanations)
     if unscored := Counter(reason.partition(":")[0] for reason in reasons if reason):
         counts = ", ".join(f"{count:,} ({why})" for why, count in unscored.most_common(5))
-        log.warning(f"no score for {counts}.")
+        log.warning(f"memes with no score: {counts}.")
     if output is not None:
         from ..queries.output import write_table
 
@@ -111,8 +111,10 @@ def _stored(
     from ..queries import Database
 
     memes = read_memes(Database(store), run, ["id"], split, where)
-    if not len(memes.rows):
-        log.warning("no meme matches. To see the splits, run: hmfs status")
+    if not len(memes) and where is None:
+        raise HmfsError(f"the store has no {split} memes. To see its splits, run: hmfs status")
+    if not len(memes):
+        log.warning("no meme meets --where.")
     try:
         memes.require_embedded("chosen")
     except HmfsError as fact_and_step:
@@ -167,7 +169,7 @@ def _caption(text: str) -> str:
 def _image_files(image: FileName) -> list[str]:
     """The file as it was typed, or the images in a folder."""
     path = Path(image)
-    if not os.path.exists(path):  # noqa: PTH110  (Path.exists raises for a name that is too long.)
+    if not os.path.exists(image):  # noqa: PTH110  (To Path, "" is the current folder.)
         raise HmfsError(
             f"there is no file '{image}'. Check the path. A caption goes after --text, and a "
             "stored meme is chosen with --where \"id = '...'\"."

@@ -29,6 +29,7 @@ def find_run(store: StoreLike, run: RunLike) -> Run:
     if isinstance(run, str) and folder.name == run:
         stored = store.exists() and run in store.runs.names()
         if stored or not (folder / "run.json").is_file():
+            store.check()
             return Run.open(store, run)
     if not (folder / "run.json").is_file():
         raise HmfsError(f"'{run}' is not an exported run. Make one with: hmfs export RUN DIR")

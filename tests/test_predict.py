@@ -83,6 +83,9 @@ def test_new_memes_must_bring_what_the_run_reads(store, drawn, hmfs):
         (["run", image, "--text", "a", "--text", "b"], "one --text for each image"),
         (["run", image, "--text", "a" * 30_000], "the limit is"),
         (["run", "gone.jpg"], "no file 'gone.jpg'"),
+        (["run", ""], "no file ''"),
+        (["run", "--split", "test"], "no test memes"),
+        (["run", image, "--store", store.path / "gone"], "no store at"),
     ]:
         result = hmfs("predict", *arguments)
         assert (result.code, result.out, message in result.err) == (1, "", True)

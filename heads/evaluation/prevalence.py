@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from ...featurestore.progress import log
 from .intervals import ratio
 from .metrics import Metric
 from .results import AtPrevalence
@@ -18,6 +19,7 @@ def at_prevalence(scored: Scored, prevalence: float) -> Iterator[AtPrevalence]:
         hits = ratio(flagged & actual, actual, scored.groups)
         alarms = ratio(flagged & ~actual, ~actual, scored.groups)
         if not hits or not alarms:
+            log.warning(f"--prevalence needs memes in and outside {scored.classes[index]!r}.")
             continue
         right, right_low, right_high = (prevalence * x for x in (hits.value, *hits.interval()))
         wrong, wrong_low, wrong_high = (
