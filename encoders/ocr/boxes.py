@@ -1,7 +1,7 @@
 """The rectangle around a line of text, which may be tilted."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from PIL import Image
@@ -28,6 +28,9 @@ class Box:
         across = (self.length * cos + self.height * sin) / 2
         down = (self.length * sin + self.height * cos) / 2
         return self.x - across, self.y - down, self.x + across, self.y + down
+
+    def grown(self, length: float, height: float) -> "Box":
+        return replace(self, length=self.length + length, height=self.height + height)
 
     def cut(self, picture: Image.Image) -> Image.Image:
         """What is inside, turned level."""

@@ -1,7 +1,6 @@
 """Finding lines of text. The network marks the core of each line, which is then grown back."""
 
 import math
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -60,5 +59,5 @@ def _boxes(heat: np.ndarray, x_scale: float, y_scale: float) -> list[Box]:
         if len(x) >= _FEWEST_PIXELS and heat[y, x].mean() >= _SURE:
             core = box_around((x + 0.5) * x_scale, (y + 0.5) * y_scale, min(x_scale, y_scale))
             margins = _GROWTH * core.length * core.height / (core.length + core.height)
-            boxes.append(replace(core, length=core.length + margins, height=core.height + margins))
+            boxes.append(core.grown(margins, margins))
     return boxes

@@ -30,9 +30,12 @@ class Recogniser:
 
     def __call__(self, line: Image.Image) -> Reading:
         """Lines go one at a time: that is no slower, and padding would change what is read."""
-        width = min(in_steps(_HEIGHT * line.width / line.height), _WIDEST)
-        chances = self._network(to_input(line.resize((width, _HEIGHT), Image.Resampling.BILINEAR)))
-        return spell(chances[0], self._alphabet)
+        return spell(self._network(line_input(line))[0], self._alphabet)
+
+
+def line_input(line: Image.Image) -> np.ndarray:
+    width = min(in_steps(_HEIGHT * line.width / line.height), _WIDEST)
+    return to_input(line.resize((width, _HEIGHT), Image.Resampling.BILINEAR))
 
 
 def spell(chances: np.ndarray, alphabet: list[str]) -> Reading:
