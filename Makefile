@@ -10,7 +10,7 @@ test: .venv/installed
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/pyright --pythonpath .venv/bin/python
-	.venv/bin/pytest --numprocesses auto
+	OMP_NUM_THREADS=1 .venv/bin/pytest --numprocesses auto
 
 test-real: .venv/installed
 	.venv/bin/pytest -m real

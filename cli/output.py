@@ -4,6 +4,7 @@ import dataclasses
 import json
 import math
 import re
+import shutil
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
@@ -57,25 +58,37 @@ def print_table(
     headers: Sequence[str], rows: Iterable[Sequence[Any]], title: str | None = None
 ) -> None:
     """A table that fits the terminal, or has one whole line a row when it is piped."""
+    rows = list(rows)
+    cells = [[printable(_cell(value)) for value in row] for row in [headers, *rows]]
+    right = [
+        bool(rows) and all(isinstance(row[index], int | float | Decimal | None) for row in rows)
+        for index in range(len(headers))
+    ]
+    if title:
+        say(title)
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    line = "─" * (sum(widths) + 3 * (len(widths) - 1))
+    if sys.stdout.isatty() and len(line) > shutil.get_terminal_size().columns:
+        _print_wrapped(cells, right)
+        return
+    # Rich takes a millisecond a row, and there may be a million.
+    layout = "   ".join(f"{{:{'>' if r else '<'}{w}}}" for r, w in zip(right, widths, strict=True))
+    header, *body = (layout.format(*row).rstrip() for row in cells)
+    print(header, line, *body, sep="\n")
+
+
+def _print_wrapped(cells: list[list[str]], right: list[bool]) -> None:
     from rich import box
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
 
-    rows = list(rows)
     table = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
-    for index, header in enumerate(headers):
-        numeric = bool(rows) and all(
-            isinstance(row[index], int | float | Decimal | None) for row in rows
-        )
-        table.add_column(
-            Text(printable(header)), justify="right" if numeric else "left", overflow="fold"
-        )
-    for row in rows:
-        table.add_row(*(Text(printable(_cell(value))) for value in row))
-    if title:
-        say(title)
-    Console(width=None if sys.stdout.isatty() else 10_000).print(table)
+    for header, is_right in zip(cells[0], right, strict=True):
+        table.add_column(Text(header), justify="right" if is_right else "left", overflow="fold")
+    for row in cells[1:]:
+        table.add_row(*map(Text, row))
+    Console().print(table)
 
 
 def _cell(value: Any) -> str:
@@ -85,7 +98,7 @@ def _cell(value: Any) -> str:
         return f"{value:.4f}" if value == 0 or 1e-3 <= abs(value) < 1e12 else f"{value:.3g}"
     if isinstance(value, list) and len(value) > 8 and isinstance(value[0], float):
         return f"[{', '.join(map(_cell, value[:3]))}, ... {len(value):,} values]"
-    return " ".join(str(value).splitlines())
+    return " ".join(str(value).replace("\t", " ").splitlines())
 
 
 def megabytes(size: int) -> str:

@@ -19,9 +19,9 @@ from .catalogue import DEFAULT, encoder_of
 from .encoder import Encoder, Model
 from .hardware import Hardware
 from .job import Job
+from .origins import named_apart, resolve
 from .phash import PHASH
 from .running import encode_all
-from .sources import resolve
 from .versions import check_settings, configure, continued, pinned
 
 
@@ -73,6 +73,7 @@ def embed(
     with store.writing():
         snapshot = store.snapshot()
         requests = [_request(store, snapshot, asked, settings) for asked in asked or DEFAULT]
+        requests = [(named_apart(e, [e for e, _ in requests]), fixed) for e, fixed in requests]
         check_settings([encoder for encoder, _ in requests], settings)
         session = _Session(store, Hardware(device), exact, retry_failed, progress)
         memes = _select(store, snapshot, where)
@@ -81,7 +82,10 @@ def embed(
         for some in _phases(memes, wanted):
             for encoder, fixed in requests:
                 session.bring_up(encoder, some, fixed)
-        return session.result(memes["id"])
+        result = session.result(memes["id"])
+    if where is None:
+        _refuse_total_failure(store, result, wanted)
+    return result
 
 
 def hash_images(store: StoreLike, progress: Progress = no_progress) -> Feature | None:
@@ -139,6 +143,25 @@ def _look_at_images(
         refresh_images(store, memes["id"].filter(uncaptioned(memes)), progress)
 
 
+def _refuse_total_failure(store: Store, result: EmbedResult, wanted: list[Encoder]) -> None:
+    """When no meme succeeds, the fault is not the memes'."""
+    for each in result.features:
+        asked = any(encoder.name == each.name for encoder in wanted)
+        if asked and each.failed > 1 and not each.computed + each.reused:
+            snapshot = store.snapshot()
+            [feature] = (
+                f
+                for f in snapshot.versions.values()
+                if (f.name, f.version) == (each.name, each.version)
+            )
+            reasons = snapshot.state(feature)["outcome"]
+            [(reason, _)] = Counter(reasons.drop_null().to_pylist()).most_common(1)
+            raise HmfsError(
+                f"{each.name!r} failed for all {each.failed:,} memes, most often with: {reason}. "
+                "If their folder has moved, ingest it again; else mend that and use --retry-failed."
+            )
+
+
 def _phases(memes: pa.Table, encoders: list[Encoder]) -> list[pa.Table]:
     """Where captions must first be read from pictures, labelled memes go first, to be fitted on."""
     labelled = memes["label"].is_valid()
@@ -159,9 +182,10 @@ class _Session:
 
     def bring_up(self, encoder: Encoder, memes: pa.Table, fixed: bool) -> Encoder:
         """Runs an encoder's sources and then the encoder. Returns it with its path settled."""
+        if not len(memes):
+            return encoder
         if encoder.reads == "image" and memes["image"].null_count == len(memes):
-            if len(memes):
-                log.warning("None of these memes has an image, so %r is skipped.", encoder.name)
+            log.warning("None of these memes has an image, so %r is skipped.", encoder.name)
             return encoder
         if encoder.uses:
             encoder = replace(encoder, uses=self.bring_up(encoder.uses, memes, fixed))
@@ -192,7 +216,7 @@ class _Session:
     def _settle(self, encoder: Encoder, ids: Column) -> Encoder:
         if self.exact:
             return encoder.paths()[0]
-        return continued(encoder, self.store.snapshot()) or encoder.fastest(
+        return continued(encoder, self.store) or encoder.fastest(
             lambda: Job(self.store, encoder, ids, retry_failed=False).sample(), self.hardware
         )
 

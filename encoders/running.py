@@ -4,10 +4,10 @@
 """
 
 import threading
-from collections import deque
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -85,7 +85,7 @@ class Running:
             return places, [_values(encoder, encode, inputs) for encoder, encode in self._steps]
 
         # One thread more than the model can use, so that the next batch is always decoded.
-        return in_parallel(work, self._batches(memes), self._model.workers + 1)
+        return _as_completed(work, self._batches(memes), self._model.workers + 1)
 
     def _encode(self, inputs: Sequence[Any]) -> Any:
         with self._turns:
@@ -107,20 +107,24 @@ def encode_all(model: Model, inputs: Sequence[Any]) -> np.ndarray:
     """The vectors of inputs that are known to be good."""
     size = min(model.batch_size, -(-len(inputs) // model.workers))
     batches = (inputs[start : start + size] for start in range(0, len(inputs), size))
-    return np.concatenate(list(in_parallel(model.encode, batches, model.workers)))
+    with ThreadPoolExecutor(model.workers) as pool:
+        return np.concatenate(list(pool.map(model.encode, batches)))
 
 
-def in_parallel(work: Callable[[T], R], items: Iterable[T], threads: int) -> Generator[R]:
-    """`map` on threads, never far ahead of its reader."""
-    pool = ThreadPoolExecutor(threads)
-    under_way: deque[Future[R]] = deque()
+def _as_completed(work: Callable[[T], R], items: Iterable[T], threads: int) -> Generator[R]:
+    """Works on threads, never far ahead of its reader. One slow item holds up no other's result."""
+    pool, waiting = ThreadPoolExecutor(threads), iter(items)
+    under_way: set[Future[R]] = set()
     try:
-        for item in items:
-            under_way.append(pool.submit(work, item))
-            if len(under_way) >= 4 * threads:
-                yield under_way.popleft().result()
-        while under_way:
-            yield under_way.popleft().result()
+        while True:
+            under_way |= {
+                pool.submit(work, i) for i in islice(waiting, 2 * threads - len(under_way))
+            }
+            if not under_way:
+                return
+            done, under_way = wait(under_way, return_when=FIRST_COMPLETED)
+            for future in sorted(done, key=lambda future: future.exception() is not None):
+                yield future.result()
     finally:
         pool.shutdown(cancel_futures=True)
 

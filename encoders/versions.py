@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 from ..featurestore import Feature, HmfsError, Snapshot, Store, unknown
+from ..featurestore.journal import Journal
 from .catalogue import encoder_of, find_encoder
 from .encoder import Encoder
 
@@ -59,9 +60,14 @@ def check_settings(encoders: list[Encoder], settings: Mapping[str, Any]) -> None
             raise unknown("setting", key, dict.fromkeys(known))
 
 
-def continued(encoder: Encoder, snapshot: Snapshot) -> Encoder | None:
-    """The encoder on the path that its column was begun with, if the store has one."""
+def continued(encoder: Encoder, store: Store) -> Encoder | None:
+    """The encoder on the path that its column was begun with, if that holds any work."""
+    snapshot = store.snapshot()
     paths = {path.feature.column: path for path in encoder.paths()}
     current = snapshot.current.get(encoder.name)
     columns = [*([current.column] if current else []), *reversed(snapshot.versions)]
-    return next((paths[column] for column in columns if column in paths), None)
+    for column in filter(paths.__contains__, columns):
+        feature = paths[column].feature
+        if snapshot.covered(feature).any() or len(Journal(store, feature).load()):
+            return paths[column]
+    return None

@@ -29,6 +29,13 @@ def message_for(error: Exception) -> str | None:
             "the disk is full. The store is whole. "
             "Free some space, then run the same command again."
         )
+    if re.search("unable to open database file|readonly database", str(error)):
+        return "the store cannot be written to. Check its permissions, or work on a copy."
+    if "memes.lance" in str(error) and re.search("not found|corrupt", str(error), re.IGNORECASE):
+        return (
+            "a file of the store's table is missing or damaged. If a delete or compact has just "
+            "run, try again; otherwise restore the store from a backup."
+        )
     if isinstance(error, OSError):
         reason = error.strerror or str(error).split(", location:")[0]
         return f"{error.filename}: {reason}" if error.filename else reason

@@ -32,8 +32,8 @@ def uncaptioned(memes: pa.Table) -> pa.ChunkedArray:
     return pc.and_(pc.equal(memes[TEXT_HASH], _NO_CAPTION), pc.is_valid(memes["image"]))
 
 
-def source_of(typed: str) -> str:
-    """One spelling for each such model, which its recipe keeps as `source`."""
+def origin_of(typed: str) -> str:
+    """One spelling for each such model, which its recipe keeps as `origin`."""
     if typed.lower().startswith(SCHEMES):
         return typed.lower()
     return os.path.abspath(os.path.expanduser(typed))  # noqa: PTH100, PTH111

@@ -120,8 +120,10 @@ def _enclosed(expression: str) -> str:
 def _explained() -> Iterator[None]:
     try:
         yield
-    except duckdb.InterruptException:
-        raise KeyboardInterrupt from None
+    except RuntimeError as error:
+        if str(error) == "Query interrupted":  # How DuckDB passes on Ctrl-C.
+            raise KeyboardInterrupt from None
+        raise
     except duckdb.Error as error:
-        fact = str(error).split("\n\nLINE")[0].strip()
+        fact = re.split(r"\n\n(LINE|Please try installing)", str(error))[0].strip()
         raise HmfsError(f"{fact}\nTo see the columns, run: hmfs sql 'DESCRIBE memes'") from None

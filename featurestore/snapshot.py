@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from .arrays import mask
 from .columns import INTERNAL, escape, unescape
 from .errors import unknown
-from .features import DONE, KEY_COLUMNS, Feature, source_of
+from .features import DONE, KEY_COLUMNS, Feature, origin_of
 
 META = b"hmfs:meta"
 CURRENT = b"hmfs:current"
@@ -59,8 +59,8 @@ class Snapshot:
 
     def feature_from(self, typed: str) -> Feature | None:
         """The feature that `embed` made of a model such as `hf:ORG/MODEL`, or of a folder."""
-        source = source_of(typed)
-        return next((f for f in self.features.values() if f.recipe.get("source") == source), None)
+        origin = origin_of(typed)
+        return next((f for f in self.features.values() if f.recipe.get("origin") == origin), None)
 
     def kind(self, feature: Feature) -> pa.DataType:
         return self.schema.field(feature.column).type

@@ -27,6 +27,7 @@ EVERYTHING = INTERNAL + "everything"
 """The view `memes`, with every version of every feature and the store's own columns."""
 
 _SETTINGS = {
+    "allow_persistent_secrets": False,
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
     "python_enable_replacements": False,

@@ -37,9 +37,9 @@ class Database(Selector):
 
         connection.create_function("hmfs_nearest", nearest, takes, returns, **options)
         connection.execute("""
-            CREATE MACRO nearest(feature, meme, k := 10, filter := NULL) AS TABLE
+            CREATE MACRO nearest(feature, id, k := 10, filter := NULL) AS TABLE
             SELECT unnest(neighbour)
-            FROM (SELECT unnest(hmfs_nearest(feature, meme::VARCHAR, k, filter)) AS neighbour)
+            FROM (SELECT unnest(hmfs_nearest(feature, id::VARCHAR, k, filter)) AS neighbour)
         """)
 
     def _nearest(self, *arguments: pa.ChunkedArray) -> pa.Array:

@@ -100,6 +100,14 @@ def test_a_bad_image_is_recorded_and_tried_again_once_it_is_mended(store, memes,
     assert counts(embed(store, pixels)) == (2, 6, 0)
 
 
+def test_a_job_in_which_every_meme_fails_is_an_error(store, memes, pixels):
+    moved = shutil.move(memes, memes.with_name("elsewhere"))
+    with pytest.raises(HmfsError, match="failed for all 8 memes, most often with: no such file"):
+        embed(store, pixels)
+    ingest(store, moved)
+    assert counts(embed(store, pixels)) == (8, 0, 0)
+
+
 def test_one_bad_input_spares_its_batch_mates(store, words):
     put(store, {"id": ["a", "b"], "text": ["poison", "bread!"]})
     assert counts(embed(store, words)) == (1, 0, 1)
@@ -147,9 +155,12 @@ def test_an_edit_during_a_job_never_gets_the_old_vector(store):
 
 def test_a_job_that_dies_keeps_what_it_did(store):
     put(store, {"id": list("abcdef"), "text": list("uvwxyz")})
-    dying = Toy(before_batch=lambda: 1 / (4 - len(dying.seen)))
-    with pytest.raises(ZeroDivisionError):
-        embed(store, dying)
+
+    def die_after_four(what, done, total):
+        assert done < 4
+
+    with pytest.raises(AssertionError):
+        embed(store, Toy(), progress=die_after_four)
     assert counts(embed(store, Toy())) == (2, 4, 0)
 
 
