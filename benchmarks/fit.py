@@ -15,8 +15,7 @@ from pathlib import Path
 import numpy as np
 from measure import HMFS, cpu_name, run
 
-from hmfs.encoders import embed
-from hmfs.featurestore import Store, ingest
+from hmfs.featurestore import Store
 from hmfs.heads import Run
 from hmfs.heads.evaluation.metrics import auroc
 from hmfs.queries import Database, read_matrix
@@ -126,8 +125,9 @@ def show(title: str, figures: dict[str, float]) -> None:
 
 def main(data: str, path: str, *parts: str) -> None:
     store = Store(path)
-    ingest(store, data)
-    embed(store, *FEATURES)
+    # In processes of their own, since a child's peak memory starts from its parent's.
+    run([HMFS, "ingest", data, "--store", path])
+    run([HMFS, "embed", "--store", path, *(f"--encoder={name}" for name in FEATURES)])
     print(f"{cpu_name()}\n`auroc` is on dev, and `fold` is AUROC on the first fold of train.")
     with tempfile.TemporaryDirectory() as folder:
         bench = Bench(store, Path(folder))
