@@ -1,6 +1,9 @@
 """How close each pretrained recipe is to its own library, and each fast path to fp32.
 
 python benchmarks/parity.py DATA [ENCODER]...
+
+A head standardises each value first, which magnifies noise where all memes have similar vectors.
+So the cosines are given after that too.
 """
 
 import argparse
@@ -44,26 +47,23 @@ def compare(recipe: Recipe, memes: list[tuple[Path, str]]) -> None:
     cpu = Hardware("cpu")
     inputs = [text if recipe.reads == "text" else decode(file.read_bytes()) for file, text in memes]
     exact = encode_all(recipe.load(cpu), inputs)
+    centre, spread = exact.mean(axis=0), exact.std(axis=0) + 1e-9
 
-    def row(path: str, against: str, close: np.ndarray, passed: bool) -> None:
-        cells = [
-            recipe.name,
-            path,
-            against,
-            len(close),
-            f"{close.mean():.6f}",
-            f"{close.min():.6f}",
-        ]
-        print("|", " | ".join(map(str, [*cells, "yes" if passed else "NO"])), "|", flush=True)
+    def row(path: str, against: str, ours: np.ndarray, theirs: np.ndarray) -> None:
+        close = cosines(ours, theirs)
+        scaled = cosines((ours - centre) / spread, (theirs - centre) / spread)
+        mean, worst = (EXACT, EXACT) if path == "fp32" else (MEAN, WORST)
+        passes = "yes" if close.mean() >= mean and close.min() >= worst else "NO"
+        figures = (f"{c.mean():.6f} / {c.min():.6f}" for c in (close, scaled))
+        cells = [recipe.name, path, against, str(len(close)), *figures, passes]
+        print(f"| {' | '.join(cells)} |", flush=True)
 
     expected = BUILT_IN_WAYS[recipe.name](recipe.weights(), inputs[:AGAINST_LIBRARY])
-    close = cosines(exact[:AGAINST_LIBRARY], expected)
-    row("fp32", "library", close, close.min() >= EXACT)
+    row("fp32", "library", exact[:AGAINST_LIBRARY], expected)
     for precision in CPU_ONLY:
         if precision in recipe.fast and can_run(precision, cpu):
             fast = encode_all(replace(recipe, precision=precision).load(cpu), inputs)
-            close = cosines(fast, exact)
-            row(precision, "fp32", close, close.mean() >= MEAN and close.min() >= WORST)
+            row(precision, "fp32", fast, exact)
 
 
 def main() -> None:
@@ -74,7 +74,7 @@ def main() -> None:
     arguments = parser.parse_args()
     memes = sample(arguments.data, arguments.memes)
     print(cpu_name(), "\n")
-    print("| Encoder | Path | Against | Memes | Mean cosine | Worst | Passes |")
+    print("| Encoder | Path | Against | Memes | Cosine, mean / worst | Standardised | Passes |")
     print("|---|---|---|---|---|---|---|")
     for name in arguments.encoders:
         try:

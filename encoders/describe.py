@@ -44,7 +44,7 @@ def describe(blank: Recipe, choice: str | None) -> Recipe:
     """The recipe for `blank`'s weights. `choice` is one of two towers, or another pooling."""
     folder = blank.weights()
     shared: dict[str, Any] = {
-        name: getattr(blank, name) for name in ("name", "source", "repo", "revision", "pooling")
+        name: getattr(blank, name) for name in ("name", "origin", "repo", "revision", "pooling")
     }
     try:
         if "architecture" in read_config(folder, "config.json"):

@@ -37,7 +37,7 @@ _REFUSED = (400, 413, 422)
 class Endpoint(Encoder):
     reads: str = "text"
     fallback: Encoder | None = OCR
-    source: str
+    origin: str
     model: str
     address: str
     """Only ever compared with the user's. A store or a run never decides where captions go."""
@@ -69,9 +69,9 @@ class Endpoint(Encoder):
         return cut.decode(errors="ignore") or self.blank
 
 
-def named_endpoint(name: str, source: str, model: str, earlier: Sequence[Encoder]) -> Endpoint:
+def named_endpoint(name: str, origin: str, model: str, earlier: Sequence[Encoder]) -> Endpoint:
     """The encoder that a user means by typing `openai:MODEL`, which is also their consent."""
-    encoder = Endpoint(name=name, source=source, model=model, address=_address())
+    encoder = Endpoint(name=name, origin=origin, model=model, address=_address())
     (consent := _consent(encoder)).parent.mkdir(parents=True, exist_ok=True)
     consent.touch()
     stored = [found for found in earlier if isinstance(found, Endpoint)]

@@ -28,15 +28,15 @@ def list_encoders(store: StoreLike = None) -> list[EncoderInfo]:
     found = [_info(name, partial(find_encoder, name)) for name in encoder_names()]
     if (store := Store(store)).exists():
         for name, feature in store.snapshot().features.items():
-            if source := feature.recipe.get("source"):
-                found.append(_info(name, partial(encoder_of, feature), source))
+            if origin := feature.recipe.get("origin"):
+                found.append(_info(name, partial(encoder_of, feature), origin))
     return found
 
 
-def _info(name: str, find: Callable[[], Encoder], source: str = "") -> EncoderInfo:
+def _info(name: str, find: Callable[[], Encoder], origin: str = "") -> EncoderInfo:
     try:
         e = find()
-        about = source or e.about
+        about = origin or e.about
         return EncoderInfo(name, e.reads, e.width, e.megabytes, e.licence, e.is_cached(), about)
     except Exception as error:  # One broken plug-in must not hide the rest.
         return EncoderInfo(name, error=str(error))

@@ -107,9 +107,15 @@ def _dense(folder: Path) -> torch.nn.Module:
 
 
 def library_tokenizer(recipe: TextRecipe) -> Any:
-    return quiet_transformers().AutoTokenizer.from_pretrained(
-        recipe.weights(), trust_remote_code=is_trusted(recipe.repo)
+    folder = recipe.weights()
+    loaded = quiet_transformers().AutoTokenizer.from_pretrained(
+        folder, trust_remote_code=is_trusted(recipe.repo)
     )
+    # Without its files, transformers makes a tokenizer to which every word is unknown.
+    files = ["tokenizer.json", *loaded.vocab_files_names.values()]
+    if not any((folder / f).exists() for f in files) or not hasattr(loaded, "backend_tokenizer"):
+        raise HmfsError(f"{recipe.repo} has no tokenizer.json. Save its tokenizer beside it.")
+    return loaded
 
 
 def load_tokenizer(recipe: TextRecipe) -> Tokenizer:

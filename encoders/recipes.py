@@ -28,7 +28,7 @@ class Recipe(Encoder):
     """A Hugging Face model's name, or the absolute path of a folder."""
     revision: str | None
     """A commit, or a folder's hash. None is filled in when a store first uses the recipe."""
-    source: str | None = None
+    origin: str | None = None
     """What the user typed for it, if it has no name of its own."""
     architecture: str = "AutoModel"
     """The transformers class that loads it, or `timm`."""

@@ -7,13 +7,14 @@ import numpy as np
 import pytest
 import torch
 from kit import draw_memes, put
+from libraries import BUILT_IN_WAYS
 from PIL import Image
 
 from hmfs.encoders import Hardware, NewMeme, embed, encode, gate, runtimes
 from hmfs.encoders.catalogue import BUILT_IN, encoder_of
 from hmfs.encoders.compiled import compiled_file
 from hmfs.encoders.gate import cosines
-from hmfs.encoders.pretrained import DISTILBERT, PRETRAINED, RESNET50, VIT
+from hmfs.encoders.pretrained import CLIP, CLIP_TEXT, DISTILBERT, PRETRAINED, RESNET50, VIT, XLNET
 from hmfs.encoders.running import encode_all
 from hmfs.featurestore import Feature, HmfsError, ingest
 from hmfs.featurestore.arrays import to_matrix
@@ -43,12 +44,11 @@ def int8_is_quickest(monkeypatch):
 
 
 @every_recipe
-def test_the_exact_path_is_compiled_and_equals_pytorch(recipe):
+def test_the_exact_path_is_compiled_and_equals_the_models_own_library(recipe):
     inputs = inputs_for(recipe)
     assert compiled_file(recipe).exists()
-    exact, reference = (
-        encode_all(load(recipe, CPU), inputs) for load in (runtimes.load, runtimes.load_torch)
-    )
+    exact = encode_all(recipe.load(CPU), inputs)
+    reference = BUILT_IN_WAYS[recipe.name](recipe.weights(), inputs)
     assert exact.shape == (len(inputs), recipe.width)
     assert cosines(exact, reference).min() >= 0.9999
 
@@ -70,14 +70,19 @@ def test_a_stored_recipe_gives_its_encoder_back(encoder):
     assert encoder.licence
 
 
-@pytest.mark.parametrize("size", [(640, 480), (301, 977), (224, 224), (50, 40)])
+@pytest.mark.parametrize("size", [(640, 480), (301, 977), (224, 224), (50, 40), (166, 304)])
 def test_cutting_out_the_middle_equals_torchvision(size):
     from torchvision.transforms import functional
 
     picture = inputs_for(VIT)[0].resize(size)
     scaled = functional.resize(picture, [235], functional.InterpolationMode.BICUBIC)
     expected = np.asarray(functional.center_crop(scaled, [224]), dtype=int)
-    assert np.abs(RESNET50.pixels(picture) - expected).max() <= 1
+    np.testing.assert_array_equal(RESNET50.pixels(picture), expected)
+
+
+@pytest.mark.parametrize("size", [(1, 65_535), (65_535, 3)])
+def test_a_sliver_of_a_picture_is_not_scaled_whole(size):
+    assert (CLIP.pixels(Image.new("RGB", size, "red")) == (255, 0, 0)).all()
 
 
 def test_white_space_changes_no_vector():
@@ -138,7 +143,7 @@ def test_fp32_stands_in_only_where_it_matches(store, memes, monkeypatch, caplog)
     assert "Using fp32" in caplog.text
 
 
-@pytest.mark.parametrize("recipe", [VIT, DISTILBERT], ids=lambda recipe: recipe.name)
+@pytest.mark.parametrize("recipe", [VIT, DISTILBERT, XLNET, CLIP_TEXT], ids=lambda r: r.name)
 def test_the_gpus_batching_and_half_precision_stay_inside_the_gate(recipe):
     device = Hardware().device  # Where there is no GPU, the same code runs on the CPU.
     network = runtimes._torch_network(replace(recipe, precision="fp16"), device)

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..featurestore import Feature, HmfsError, Snapshot
-from ..featurestore.features import SCHEMES, source_of
+from ..featurestore.features import SCHEMES, origin_of
 from ..featurestore.fingerprints import digest
 from .catalogue import encoder_names, encoder_of, find_encoder
 from .encoder import Encoder
@@ -23,16 +23,25 @@ def resolve(asked: str | Encoder, snapshot: Snapshot) -> Encoder:
         return _with_revision(asked, snapshot)
     if {asked, asked.lower()} & {*encoder_names()}:
         return _with_revision(find_encoder(asked), snapshot)
-    if (known := snapshot.features.get(asked.lower())) and (source := known.recipe.get("source")):
-        # Only a folder is looked at anew: a stored source must not count as naming a service.
-        folder = Path(source).is_absolute()
-        return _from_source(source, snapshot) if folder else encoder_of(known)
-    if asked.lower().startswith(SCHEMES) or (asked and Path(_split(source_of(asked))[0]).is_dir()):
-        return _from_source(asked, snapshot)
+    if (known := snapshot.features.get(asked.lower())) and (origin := known.recipe.get("origin")):
+        # Only a folder is looked at anew: a stored origin must not count as naming a service.
+        folder = Path(origin).is_absolute()
+        return _from_origin(origin, snapshot) if folder else encoder_of(known)
+    if asked.lower().startswith(SCHEMES) or (asked and Path(_split(origin_of(asked))[0]).is_dir()):
+        return _from_origin(asked, snapshot)
     if "/" in asked:
         hint = f"For a model on Hugging Face, give hf:{asked}" if asked[0].isalnum() else ""
         raise HmfsError(f"there is no folder {asked!r}. {hint or 'Check the path.'}")
     return find_encoder(asked)
+
+
+def named_apart(encoder: Encoder, together: list[Encoder]) -> Encoder:
+    """Two new models of one job may want the same name, which the store cannot yet tell them."""
+    first = next(other for other in together if other.name == encoder.name)
+    origin = getattr(encoder, "origin", None)
+    if origin in (None, getattr(first, "origin", None)):
+        return encoder
+    return replace(encoder, name=_suffixed(encoder.name, str(origin)))
 
 
 def _with_revision(encoder: Encoder, snapshot: Snapshot) -> Encoder:
@@ -44,20 +53,20 @@ def _with_revision(encoder: Encoder, snapshot: Snapshot) -> Encoder:
     return replace(encoder, revision=revision or current_revision(encoder.repo))
 
 
-def _from_source(typed: str, snapshot: Snapshot) -> Encoder:
-    source = source_of(typed)
-    scheme, _, model = typed.partition(":") if source.startswith(SCHEMES) else ("local", "", source)
+def _from_origin(typed: str, snapshot: Snapshot) -> Encoder:
+    origin = origin_of(typed)
+    scheme, _, model = typed.partition(":") if origin.startswith(SCHEMES) else ("local", "", origin)
     scheme, model = scheme.lower(), model.strip()
     if not model:
         raise HmfsError(f"{typed!r} names no model. Put the model's name after the colon.")
-    earlier = [f for f in _newest_first(snapshot) if f.recipe.get("source") == source]
-    name = earlier[0].name if earlier else _free_name(scheme, model, source, snapshot)
+    earlier = [f for f in _newest_first(snapshot) if f.recipe.get("origin") == origin]
+    name = earlier[0].name if earlier else _free_name(scheme, model, origin, snapshot)
     if scheme == "openai":
-        return named_endpoint(name, source, model, list(map(encoder_of, earlier)))
-    return _recipe(name, source, scheme, model, earlier)
+        return named_endpoint(name, origin, model, list(map(encoder_of, earlier)))
+    return _recipe(name, origin, scheme, model, earlier)
 
 
-def _recipe(name: str, source: str, scheme: str, model: str, earlier: list[Feature]) -> Encoder:
+def _recipe(name: str, origin: str, scheme: str, model: str, earlier: list[Feature]) -> Encoder:
     model, choice = _split(model)
     repo, _, branch = model.partition("@") if scheme == "hf" else (model, "", "")
     # A folder may have changed, whereas a published model stays at the commit first seen.
@@ -70,7 +79,7 @@ def _recipe(name: str, source: str, scheme: str, model: str, earlier: list[Featu
 
     repo = timm_repo(repo) if scheme == "timm" else repo
     revision = revision or current_revision(repo, branch or None)
-    blank = Recipe(name=name, source=source, repo=repo, revision=revision, reads="", pooling="mean")
+    blank = Recipe(name=name, origin=origin, repo=repo, revision=revision, reads="", pooling="mean")
     return describe(blank, choice)
 
 
@@ -80,12 +89,16 @@ def _split(model: str) -> tuple[str, str | None]:
     return (before, choice) if colon and choice in _CHOICES else (model, None)
 
 
-def _free_name(scheme: str, model: str, source: str, snapshot: Snapshot) -> str:
+def _free_name(scheme: str, model: str, origin: str, snapshot: Snapshot) -> str:
     """A name that SQL needs no quotes for. A second model that would share it gets a suffix."""
     last = model.rstrip("/").rpartition("/")[2]
     name = "_".join([scheme, *re.findall("[a-z0-9]+", last.lower())])
     taken = [*encoder_names(), *snapshot.columns, *(f.name for f in snapshot.versions.values())]
-    return f"{name}_{digest(source.encode())[:6]}" if name in map(str.lower, taken) else name
+    return _suffixed(name, origin) if name in map(str.lower, taken) else name
+
+
+def _suffixed(name: str, origin: str) -> str:
+    return f"{name}_{digest(origin.encode())[:6]}"
 
 
 def _newest_first(snapshot: Snapshot) -> Iterator[Feature]:
