@@ -39,7 +39,7 @@ class Pool:
 
 @dataclass(frozen=True)
 class Examples:
-    """All that a head may learn from. No dev or test label gets in here."""
+    """All that a head may learn from. No test label gets in here, and no dev label unasked."""
 
     ids: np.ndarray
     x: np.ndarray
@@ -47,6 +47,8 @@ class Examples:
     folds: np.ndarray
     weight: np.ndarray | None = None
     pool: Pool | None = None
+    dev: tuple[np.ndarray, np.ndarray] | None = None
+    """With `tune_on=dev`, the `x` and `y` that judge trials and stop training."""
 
     @property
     def classes(self) -> int:
@@ -59,7 +61,8 @@ class Examples:
     def digest(self) -> bytes:
         """Equal only for examples on which a search would go the same way."""
         digest = hashlib.sha256()
-        for array in (self.x, self.y, self.folds, self.weight, self.pool and self.pool.x):
+        pool = self.pool and self.pool.x
+        for array in (self.x, self.y, self.folds, self.weight, pool, *(self.dev or ())):
             digest.update(b"" if array is None else np.ascontiguousarray(array).data)
         return digest.digest()
 
@@ -102,7 +105,7 @@ def _fit(head: Any, examples: Examples, held: np.ndarray | None) -> Any:
     weight = np.ones(len(examples.y)) if examples.weight is None else examples.weight
     columns = [a[rows] for a in (examples.ids, examples.x, examples.y, weight, examples.folds)]
     watched = held is not None and held.sum() >= _FEWEST_TO_STOP_ON
-    validation = (examples.x[held], examples.y[held]) if watched else None
+    validation = examples.dev or ((examples.x[held], examples.y[held]) if watched else None)
 
     def fitted(columns: list[np.ndarray]) -> Any:
         ids, x, y, weight, folds = columns

@@ -91,12 +91,13 @@ def fit(
     if name is not None:
         store.runs.check_name(name)
     # A mistyped head is refused before any vector is read.
-    first = choose_heads(head, [], rows=0)[0]
-    title = head if isinstance(head, str) else first.head
+    named = choose_heads(head, [], rows=0)
+    title = head if isinstance(head, str) else named[0].head
+    also = [name for each in named for name in getattr(each.estimator, "also_reads", ())]
     with store.writing():
         db = Database(store)
         target = find_target(db.snapshot, target)
-        data = read_training_set(db, features, target, where, options, seed, progress)
+        data = read_training_set(db, features, target, where, options, seed, progress, also)
         y, names = data.examples.y, [feature.name for feature in data.features]
         if len(data.classes) > 2 and (options.rules or options.precision or options.recall):
             raise HmfsError(
@@ -104,6 +105,9 @@ def fit(
                 "need two. Leave them out."
             )
         candidates = choose_heads(head, names, len(y))
+        for each in candidates:
+            if settings_for := getattr(each.estimator, "settings_for", None):
+                each.settings.update(settings_for(data.features))
         assign_settings(candidates, head_settings, options, len(names))
         if trials and not any(candidate.search_space() for candidate in candidates):
             raise HmfsError(f"{title} has no setting left to search. Leave out --trials.")

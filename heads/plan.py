@@ -45,7 +45,8 @@ class Options:
     precision: Annotated[float | None, SHARE] = None
     recall: Annotated[float | None, SHARE] = None
     positive: Any = None
-    holdout: Annotated[float, _HOLDOUT] = 0.2
+    holdout: Annotated[float | None, _HOLDOUT] = None
+    tune_on: Annotated[str, one_of("folds", "dev")] = "folds"
 
     @property
     def weighs_rows(self) -> bool:

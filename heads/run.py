@@ -104,6 +104,10 @@ class Run:
     def binary(self) -> bool:
         return len(self.classes) == 2
 
+    @property
+    def tuned_on_dev(self) -> bool:
+        return self.settings.get("tune_on") == "dev"
+
     @cached_property
     def model(self) -> Ensemble:
         return Ensemble.load(self.folder)

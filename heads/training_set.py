@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..featurestore import Feature, HmfsError, Progress
-from ..featurestore.arrays import is_vector, mask
+from ..featurestore.arrays import mask, vector_width
 from ..featurestore.columns import IMAGE_HASH, TEXT_HASH
 from ..featurestore.features import DONE
 from ..featurestore.progress import log
@@ -25,6 +25,7 @@ from .target import find_classes
 
 DEFAULT_FEATURES = ("siglip2", "siglip2_text")
 _FEWEST_OF_A_CLASS = 4
+_HOLDOUT = 0.2
 
 
 @dataclass(frozen=True)
@@ -48,10 +49,13 @@ def read_training_set(
     options: Options,
     seed: int,
     progress: Progress,
+    also: Sequence[str] = (),
 ) -> TrainingSet:
+    """`also` names features that the head is made for, and that join the default ones."""
     selected = db.select([ROW, "id", "split"], where=where, expressions={"y": identifier(target)})
     labelled, unsplit = _labelled_for_training(selected, target, where)
-    features = list(dict.fromkeys(map(db.feature, names))) or _default_features(db, labelled)
+    features = list(dict.fromkeys(map(db.feature, names)))
+    features = features or _default_features(db, labelled, also)
     memes = _read(db, features, labelled)
     memes.require_embedded("training")
     usable = memes.present & np.isfinite(memes.x).all(axis=1)
@@ -66,8 +70,9 @@ def read_training_set(
     ids, values = np.array(labelled["id"].to_pylist(), object), labelled["y"].to_pylist()
     groups = find_groups(read_identities(db.store, ids.tolist(), progress))
     held = np.zeros(len(ids), bool)
-    if unsplit and options.holdout and "dev" not in db.select(["split"])["split"].unique().tolist():
-        held = _hold_out(values, groups, options.holdout)
+    share = _HOLDOUT * unsplit if options.holdout is None else options.holdout
+    if share and "dev" not in db.select(["split"])["split"].unique().tolist():
+        held = _hold_out(values, groups, share)
     rows = np.flatnonzero(usable & ~held)
     values, groups, memes = [values[row] for row in rows], groups[rows], memes.take(rows)
     classes = find_classes(target, values, options.positive)
@@ -81,6 +86,10 @@ def read_training_set(
     examples = Examples(ids[rows], memes.x, y, folds, _weights(y, groups, options))
     if options.pseudo_labels:
         examples = replace(examples, pool=_pool(db, features, selected, options))
+    if options.tune_on == "dev":
+        dev = labelled.filter(held) if held.any() else selected
+        dev = dev if held.any() else dev.filter(pc.equal(dev["split"], "dev"))
+        examples = replace(examples, dev=_dev(db, features, dev, classes))
     table = memes.rows.append_column("label", labelled["y"].take(rows))
     table = table.append_column("group", pa.array(groups)).append_column("fold", pa.array(folds))
     widths = list(memes.widths)
@@ -114,13 +123,30 @@ def _read(db: Database, features: Sequence[Feature], memes: pa.Table) -> Matrix:
     return read_matrix(db, features, ["id", IMAGE_HASH, TEXT_HASH], where=where)
 
 
-def _default_features(db: Database, memes: pa.Table) -> list[Feature]:
+def _dev(
+    db: Database, features: Sequence[Feature], memes: pa.Table, classes: list
+) -> tuple[np.ndarray, np.ndarray]:
+    y = np.array([classes.index(v) if v in classes else -1 for v in memes["y"].to_pylist()], int)
+    x = _read(db, features, memes).x
+    usable = (y >= 0) & np.isfinite(x).all(axis=1)
+    if len(set(y[usable])) < 2:
+        raise HmfsError("dev has no embedded memes of two classes to tune on. Leave out tune_on.")
+    return x[usable], y[usable]
+
+
+def _default_features(db: Database, memes: pa.Table, also: Sequence[str]) -> list[Feature]:
     snapshot = db.snapshot
-    vectors = {n: f for n, f in snapshot.features.items() if is_vector(snapshot.kind(f))}
+    vectors = {n: f for n, f in snapshot.features.items() if vector_width(snapshot.kind(f))}
     if not vectors:
         raise HmfsError("the store has no features to learn from. Run: hmfs embed")
     has_pair = all(name in vectors for name in DEFAULT_FEATURES)
-    features = [vectors[name] for name in (DEFAULT_FEATURES if has_pair else vectors)]
+    names = [*DEFAULT_FEATURES, *also] if has_pair else vectors
+    features = [vectors[name] for name in names if name in vectors]
+    if lacking := [name for name in also if name not in vectors]:
+        log.warning(
+            f"this head is made to read {' and '.join(lacking)} too. "
+            f"To add that, run: hmfs embed --encoder {','.join(lacking)}"
+        )
 
     def outcomes(feature: Feature) -> set[str]:
         state = snapshot.state(feature).take(memes[ROW])
@@ -145,11 +171,11 @@ def _hold_out(values: list, groups: np.ndarray, share: float) -> np.ndarray:
         held = folds == fold
         if len(set(y[held])) > 1 and (np.bincount(y[~held]) >= _FEWEST_OF_A_CLASS).sum() > 1:
             log.info(
-                f"The memes have no splits, so {held.sum():,} of {len(held):,} are held out as "
+                f"The memes have no dev split, so {held.sum():,} of {len(held):,} are held out as "
                 "dev, with reposts and templates kept together. To train on all: --set holdout=0"
             )
             return held
-    log.warning("the memes have no splits, and too few distinct ones to hold some out as dev")
+    log.warning("the memes have no dev split, and too few distinct ones to hold some out as dev")
     return np.zeros(len(y), bool)
 
 

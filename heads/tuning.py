@@ -19,6 +19,7 @@ from optuna.trial import TrialState
 from ..featurestore.files import replacing
 from ..featurestore.progress import log
 from .crossfit import CrossFit, Examples, cross_fit
+from .ensemble import predict_all_classes
 from .estimators.base import SearchSpace
 from .evaluation.metrics import auroc
 
@@ -77,7 +78,7 @@ def tune(
         except optuna.TrialPruned:
             ended = study.tell(trial, state=TrialState.PRUNED)
         else:
-            ended = study.tell(trial, auroc(examples.y, fitted.out_of_fold))
+            ended = study.tell(trial, _score(fitted, examples, ensemble))
             best = fitted if study.best_trial.number == number else best
         steps = list(ended.intermediate_values.items())
         finished.append([ended.state.name, ended.params, ended.value, steps])
@@ -85,6 +86,14 @@ def tune(
             unfinished.write_text(json.dumps(finished))
     progress(trials)
     return best or attempt(study.best_params), study.best_params
+
+
+def _score(fitted: CrossFit, examples: Examples, ensemble: bool) -> float:
+    if examples.dev is None:
+        return auroc(examples.y, fitted.out_of_fold)
+    x, y = examples.dev
+    models = fitted.models(examples, ensemble)
+    return auroc(y, np.mean([predict_all_classes(m, x, examples.classes) for m in models], axis=0))
 
 
 def _distribution(values: list[Any] | tuple[float, float]) -> BaseDistribution:

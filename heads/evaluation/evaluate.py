@@ -105,6 +105,7 @@ def _summarise(
         rows=len(scored.ids),
         threshold=scored.run.threshold,
         rules=scored.run.rules,
+        tuned_on_dev=scored.run.tuned_on_dev,
         changes=changes,
         left_out=scored.left_out,
         in_train=int(scored.in_train.sum()),

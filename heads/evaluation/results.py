@@ -11,6 +11,7 @@ RULES_NOTE = (
     "The pair and triple rules adjusted these scores. They read the other memes being scored and "
     "exploit how the Hateful Memes benchmark was built; on real reposts they are wrong."
 )
+DEV_NOTE = "This run was tuned on dev, so it does better there than it will on new memes."
 
 
 @dataclass(frozen=True)
@@ -60,6 +61,7 @@ class Evaluation:
     rows: int
     threshold: float | None
     rules: bool
+    tuned_on_dev: bool
     changes: str | None  # what has happened to the run's training memes since the fit
     left_out: dict[str, int]  # by reason
     in_train: int  # rows that are training memes, or reposts of them
@@ -109,6 +111,8 @@ class Evaluation:
     def cautions(self) -> list[str]:
         """What a reader must know before trusting the figures."""
         cautions = [RULES_NOTE] if self.rules else []
+        if self.tuned_on_dev:
+            cautions.append(DEV_NOTE)
         if self.changes:
             cautions.append(f"Since this run was fitted: {self.changes}.")
         if self.in_train == self.rows:
