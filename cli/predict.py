@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import os
 import shlex
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -16,6 +18,7 @@ if TYPE_CHECKING:
     from ..heads.predict import Prediction
 
 _CAPTION_WIDTH = 60
+_UNKNOWN = "0.5000\t0"
 
 
 def predict(
@@ -31,6 +34,9 @@ def predict(
         str | None, typer.Option(metavar="NAME", help="Score the stored memes of this split.")
     ] = None,
     where: WhereOption = None,
+    stdin: Annotated[
+        bool, typer.Option("--stdin", help="Answer each image path on stdin: score, tab, 0 or 1.")
+    ] = False,
     explain: Annotated[
         bool, typer.Option("--explain", help="Show what moved each score, and its precedents.")
     ] = False,
@@ -49,7 +55,20 @@ def predict(
 ) -> None:
     """Score new memes, or stored ones."""
     from .. import heads
+    from ..featurestore import HmfsError
 
+    if stdin:
+        if images or text or split or where or explain or output or challenge:
+            raise HmfsError(
+                "--stdin takes its images from stdin and answers on stdout. Leave out IMAGE, "
+                "--text, --split, --where, --explain, --output and --challenge."
+            )
+        paths = (os.fsdecode(line).removeprefix("\ufeff").strip() for line in sys.stdin.buffer)
+        answers = heads.predict_stream(
+            store, run, paths, threshold=threshold, precision=precision, recall=recall
+        )
+        _print_answers(answers, as_json)
+        return
     with progress_bars() as progress:
         predictions = heads.predict(
             store,
@@ -106,6 +125,18 @@ def _filled(prediction: Prediction) -> dict[str, Any]:
         if value := getattr(prediction, name):
             row[name] = value
     return row
+
+
+def _print_answers(predictions: Iterable[Prediction], as_json: bool) -> None:
+    """The Online Safety Prize's protocol, which has no way to say that there is no score."""
+    for number, each in enumerate(predictions, 1):
+        if each.reason:
+            warn(f"warning: no score for line {number} ('{each.id}'): {each.reason}")
+        if as_json:
+            print_json(_filled(each))
+        else:
+            say(_UNKNOWN if each.reason else f"{each.score:.4f}\t{each.label}")
+        sys.stdout.flush()
 
 
 def _print_scores(predictions: Sequence[Prediction]) -> None:

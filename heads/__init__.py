@@ -8,6 +8,7 @@ from .listing import RunSummary, runs
 from .lookup import find_head
 from .predict import predict
 from .run import Run
+from .stream import predict_stream
 
 __all__ = [
     "FitResult",
@@ -19,5 +20,6 @@ __all__ = [
     "find_head",
     "fit",
     "predict",
+    "predict_stream",
     "runs",
 ]
