@@ -77,6 +77,25 @@ def test_a_sheet_that_numbers_its_rows_in_its_own_way_is_refused(store, tmp_path
         ingest(store, save(tmp_path / "l.csv", "id,img,label\n01,04.png,0\n02,03.png,1\n"))
 
 
+@pytest.mark.parametrize("ids", [("1", "01"), ("01", "1"), ("01", "001")])
+def test_ids_that_differ_in_their_zeros_are_two_memes(ids, store, tmp_path):
+    for name in ids:
+        save(tmp_path / f"{name}.png", picture("repost"))
+        row = {"id": name, "img": f"{name}.png", "text": "same"}
+        assert ingest(store, table(tmp_path / "m.csv", [row])).added == 1
+
+
+def test_a_name_with_zeros_does_not_label_one_without(store, tmp_path):
+    ingest(store, images(tmp_path / "set", "1.png", "2.png"))
+    ingest(store, save(tmp_path / "l.csv", "file_name,label\n01.png,1\n2.png,1\n"))
+    assert stored(store, "label") == {"1.png": None, "2.png": 1}
+
+
+def test_images_may_come_after_their_captions(store, tmp_path):
+    ingest(store, table(tmp_path / "m.csv", captions(0, 1, start=9)))
+    assert counts(ingest(store, images(tmp_path / "set", "09.png", "10.png"))) == (0, 2, 0, 0)
+
+
 def test_the_order_of_sheet_and_images_does_not_matter(store, tmp_path):
     sheet = save(tmp_path / "labels.csv", "file,label\na.png,1\n")
     ingest(store, sheet, images(tmp_path / "set", "a.png"))

@@ -32,6 +32,16 @@ def test_a_folder_with_tables_ingests_nothing_else(store, tmp_path):
     }
 
 
+def test_an_empty_split_is_skipped_but_an_unreadable_one_is_not(hmfs, tmp_path):
+    folder = table(tmp_path / "set/train.csv", captions(0)).parent
+    save(folder / "dev.jsonl", "")
+    save(folder / "test.csv", "id,text\n")
+    result = hmfs("ingest", folder)
+    assert (result.code, result.err.count("skipped a file")) == (0, 2)
+    save(folder / "test.csv", "a,b\n1,2\n")
+    assert hmfs("ingest", folder).code == 1
+
+
 def test_a_store_inside_the_folder_is_not_ingested(store, tmp_path):
     ingest(store, archive(tmp_path / "m.zip", {"a.png": picture(0)}))
     (images(tmp_path, "b.png") / "loop").symlink_to(tmp_path)

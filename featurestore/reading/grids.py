@@ -12,7 +12,7 @@ from zipfile import BadZipFile, ZipFile, is_zipfile
 from ..errors import HmfsError
 from .limits import MAX_CELLS, MAX_COLUMNS, MAX_ROWS, ZIP_ERRORS, require_at_most, require_sane_zip
 from .paths import is_image
-from .records import BadCell, NotMemes, Sheet
+from .records import BadCell, NoRows, NotMemes, Sheet
 from .roles import fold, is_usual
 
 Line = tuple[int, list[Any] | BadCell]
@@ -121,7 +121,9 @@ def _sheet(name: str, lines: Iterable[Line], mapped: Collection[str]) -> Sheet:
     lines = iter(lines)
     top = list(islice(lines, _HEADER_WITHIN))
     at = max(range(len(top)), key=lambda at: _as_header(top[at][1], mapped), default=0)
-    if not top or isinstance(header := top[at][1], BadCell):
+    if not top:
+        raise NoRows(f"{name} is empty. Check that it was saved whole.")
+    if isinstance(header := top[at][1], BadCell):
         raise NotMemes(f"{name} has no header. Add a first row such as: id,image,text,label")
     if any(isinstance(cell, str) and is_image(cell) for cell in header):
         raise HmfsError(f"{name} has no header. Add a first row such as: id,image,text,label")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from ..errors import HmfsError
-from .paths import is_absolute, is_image, stem
+from .paths import file_name, is_absolute, is_image, stem
 from .records import Batch, Row
 from .roster import Memes
 
@@ -68,18 +68,28 @@ def _candidates(memes: Memes, row: Row, prefix: str) -> list[int]:
         if not stands_alone or is_image(memes.id[at]):
             return True
         # Both have ids of their own, so they are one meme only if a spreadsheet dropped zeros.
-        same_id = memes.id[at].removeprefix(prefix).lstrip("0") == row.id.lstrip("0")
-        return same_id and bool(same_image or (row.text and same_text))
+        if memes.id[at].removeprefix(prefix).lstrip("0") != row.id or (row.text and not same_text):
+            return False
+        image = memes.image[at] or ""
+        if row.reference and is_absolute(image):
+            return file_name(row.reference) == file_name(image)
+        return bool(same_image or not row.reference)
 
     if row.id_is_content and not (row.reference or picture):
         return list(filter(could_be, memes.having("text", row.text)))
-    loose_ids_only = stands_alone and not row.id.startswith("0")
-    found = list(filter(could_be, memes.named(row.reference or row.id, loose_ids_only)))
+    found = list(
+        filter(could_be, memes.named(row.reference or row.id, loose_ids_only=stands_alone))
+    )
     if found or not picture or row.has_own_id:
         return found
+    # A caption that has waited for its image, as 1235 does for 01235.png.
+    number = memes.position.get(prefix + stem(row.id))
+    if number is not None and not memes.image[number] and could_be(number):
+        return [number]
     # The same bytes under the same name in another folder: a file that was moved.
     copies = filter(could_be, memes.having("hash", picture.hash))
-    return [at for at in copies if row.id_is_content or stem(memes.id[at]) == stem(row.id)]
+    name = file_name(row.id)
+    return [at for at in copies if row.id_is_content or file_name(memes.id[at]) == name]
 
 
 def _keeps_its_image(memes: Memes, at: int, row: Row, batch: Batch) -> bool:

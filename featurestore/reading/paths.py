@@ -27,8 +27,12 @@ def file_name(path: str) -> str:
 
 def stem(path: str) -> str:
     """The file's name, less what gets lost on the way: case, extension and leading zeros."""
+    return _padded_stem(path).lstrip("0")
+
+
+def _padded_stem(path: str) -> str:
     name = _plain(file_name(path))
-    return (name.rpartition(".")[0] if name.endswith(IMAGE_SUFFIXES) else name).lstrip("0")
+    return name.rpartition(".")[0] if name.endswith(IMAGE_SUFFIXES) else name
 
 
 def _plain(path: str) -> str:
@@ -62,7 +66,10 @@ class PathIndex(Generic[T]):
         key = _key(name)
         for start in range(len(key)):
             index = self._by_end if start == 0 or is_absolute(name) else self._whole
-            if found := index.get(key[start:]):
+            found = index.get(key[start:], [])
+            if (padded := _padded_stem(name)).startswith("0"):  # Zeros get lost, never added.
+                found = [entry for entry in found if _padded_stem(entry[0]) == padded]
+            if found:
                 exact = [entry for entry in found if file_name(entry[0]) == file_name(name)]
                 return list(dict.fromkeys(value for _, value in exact or found))
         return []

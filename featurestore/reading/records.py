@@ -17,6 +17,10 @@ class NotMemes(HmfsError):
     """A file that holds something else. It is skipped in a folder, and an error if named."""
 
 
+class NoRows(NotMemes):
+    """A file with nothing in it."""
+
+
 class BadCell(ValueError):
     """A value that spoils its row and no other. The message is the reason."""
 

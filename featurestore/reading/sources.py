@@ -20,7 +20,7 @@ from .limits import ZIP_ERRORS
 from .options import Options
 from .paths import is_image
 from .pictures import Place, find_by_name, find_by_path, mark_missing, places_for
-from .records import Batch, NotMemes, Sheet, Unpack
+from .records import Batch, NoRows, NotMemes, Sheet, Unpack
 from .roles import find_roles, fold
 from .rows import name_embedded, to_batch
 from .scheme import Scheme
@@ -145,7 +145,9 @@ class Sources:
             try:
                 tables += self._tables(tree, name, named=False)
             except NotMemes as error:
-                if split_named(stem) and (suffix != ".json" or stem == split_named(stem)):
+                # A split that cannot be read must not go missing.
+                is_split = split_folder(stem) if suffix == ".json" else split_named(stem)
+                if is_split and not isinstance(error, NoRows):
                     raise
                 if suffix == ".json":
                     skipped.append(name)
@@ -168,10 +170,12 @@ class Sources:
             stray = not named and name.lower().endswith(".json")
             if roles & ({"image", "text"} if stray else {"id", "image", "text"}) and sheet.lines:
                 tables.append(_Table(sheet, tree, PurePosixPath(name), named))
-            else:
+            elif sheet.lines:
                 complaints.append(_complaint(sheet))
+        if not any(sheet.lines for sheet in sheets):
+            raise NoRows(f"{tree.shown / name} has no rows. Check that it was saved whole.")
         if not tables:
-            raise NotMemes(complaints[0] if complaints else f"{tree.shown / name} has no rows.")
+            raise NotMemes(complaints[0])
         for complaint in complaints:
             log.warning("skipped a worksheet: %s", complaint)
         return tables
@@ -226,8 +230,6 @@ def _find_images(batch: Batch, places: list[Place], searchable: list[Place]) -> 
 
 
 def _complaint(sheet: Sheet) -> str:
-    if not sheet.lines:
-        return f"{sheet.name} has no rows. Check that it was saved whole."
     if len(sheet.problems) == len(sheet.lines) and not sheet.columns:
         return f"no row of {sheet.name} can be read. Line {sheet.lines[0]}: {sheet.problems[0]}."
     return (

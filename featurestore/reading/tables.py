@@ -10,7 +10,7 @@ from .grids import read_csv, read_workbook
 from .json_files import read_json
 from .limits import MAX_TABLE_BYTES, require_at_most
 from .parquet import read_parquet
-from .records import NotMemes, Sheet, Unpack
+from .records import NoRows, Sheet, Unpack
 from .trees import Tree
 
 _JSON = (".jsonl", ".ndjson", ".json")
@@ -25,7 +25,7 @@ def read_table(
     name, size = str(tree.shown / member), tree.size(member)
     suffix = PurePosixPath(member).suffix.lower()
     if size == 0:
-        raise NotMemes(f"{name} is empty. Check that it was saved whole.")
+        raise NoRows(f"{name} is empty. Check that it was saved whole.")
     with tree.open(member) as file:
         if suffix == ".parquet":
             return [read_parquet(name, file, size, mapped, unpack, progress)]
