@@ -57,7 +57,8 @@ def tiny_caches(tmp_path_factory):
         if not (root / "hub").exists():
             import tiny
 
-            recipes = [e for e in BUILT_IN.values() if getattr(e, "repo", None) in tiny.MAKERS]
+            networks = [getattr(encoder, "network", encoder) for encoder in BUILT_IN.values()]
+            recipes = [e for e in networks if getattr(e, "repo", None) in tiny.MAKERS]
             for repo, revision in {(recipe.repo, recipe.revision) for recipe in recipes}:
                 tiny.make(root / "hub", repo, revision)
     return root / "hub", root / "compiled"

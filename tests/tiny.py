@@ -91,7 +91,38 @@ def clip(folder):
     transformers.CLIPModel(config).save_pretrained(folder)
 
 
+def detr(folder):
+    backbone = transformers.ResNetConfig(
+        embedding_size=8, hidden_sizes=[8] * 4, depths=[1] * 4, out_features=["stage4"]
+    )
+    sizes = {"d_model": 32, "encoder_layers": 1, "decoder_layers": 1, "num_queries": 4}
+    names = {0: "cat", 1: "dog"}
+    config = transformers.DetrConfig(backbone_config=backbone, id2label=names, **sizes)
+    model = transformers.DetrForObjectDetection(config)
+    model.class_labels_classifier.bias.data[:] = torch.tensor([1.0, 0, -1])
+    model.save_pretrained(folder)
+
+
+def smolvlm(folder):
+    from tokenizers import Tokenizer, decoders, models
+
+    words = ["?", ".", " a", " person", " cat", " holding", "ian", " Asian"]
+    words += [f" {word}" for word in ("black", "white", "man", "woman", "old", "girls", "her")]
+    tokenizer = Tokenizer(models.WordLevel({word: id for id, word in enumerate(words)}, "?"))
+    tokenizer.decoder = decoders.Fuse()
+    tokenizer.save(str(folder / "tokenizer.json"))
+    tower = {**ONE_BLOCK, "hidden_size": 32, "num_attention_heads": 2}
+    config = transformers.Idefics3Config(
+        text_config={**tower, "model_type": "llama", "vocab_size": len(words)},
+        vision_config={**tower, "image_size": 512, "patch_size": 64},
+        pad_token_id=0,
+    )
+    transformers.Idefics3ForConditionalGeneration(config).save_pretrained(folder)
+
+
 MAKERS = {
+    "facebook/detr-resnet-50": detr,
+    "HuggingFaceTB/SmolVLM-256M-Instruct": smolvlm,
     "google-bert/bert-base-multilingual-cased": bert,
     "FacebookAI/xlm-roberta-base": xlm_roberta,
     "xlnet/xlnet-base-cased": xlnet,

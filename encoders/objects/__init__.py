@@ -21,6 +21,7 @@ DETR = Detector(
         repo="facebook/detr-resnet-50",
         revision="1d5f47bd3bdd2c4bbfa585418ffe6da5028b4c0b",
     ),
+    megabytes=167,
     confidence=0.7,
     size=800,
 )
@@ -29,6 +30,7 @@ YOLO = Yolo(
     about="YOLOv8n, or your weights: boxes",
     licence="AGPL-3.0",
     network=YoloRecipe(name="yolo"),
+    megabytes=7,
     weights="yolov8n.pt",
     confidence=0.25,
     overlap=0.45,
@@ -37,6 +39,7 @@ DESCRIPTION = Description(
     name="description",
     about="SmolVLM 256M: a sentence about the picture",
     licence="Apache-2.0",
+    megabytes=518,
     repo="HuggingFaceTB/SmolVLM-256M-Instruct",
     revision="d039ab0d4b9311b617e8ffec1d06c8464364aeb3",
     prompt=(
@@ -45,7 +48,12 @@ DESCRIPTION = Description(
         "Assistant: The picture shows"
     ),
 )
-_MAP = MapRecipe(name="resnet50_grid", repo=RESNET50.repo, revision=RESNET50.revision)
+_MAP = MapRecipe(
+    name="resnet50_grid",
+    repo=RESNET50.repo,
+    revision=RESNET50.revision,
+    megabytes=RESNET50.megabytes,
+)
 _READER = replace(DISTILBERT, fallback=None)
 
 

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import numpy as np
 import torch
@@ -26,14 +25,16 @@ def contained() -> Iterator[None]:
         "YOLO_VERBOSE": "false",
         "YOLO_CONFIG_DIR": str(cache_folder() / "yolo"),
     }
-    with (
-        mock.patch.dict(os.environ, environment),
-        mock.patch.object(Image, "open", Image.open),
-        mock.patch.object(torch, "save", torch.save),
-        np.printoptions(),
-        warnings.catch_warnings(),
-    ):
-        yield
+    before, functions = dict(os.environ), (Image.open, torch.save)
+    os.environ.update(environment)
+    try:
+        with np.printoptions(), warnings.catch_warnings():
+            yield
+    finally:
+        Image.open, torch.save = functions
+        os.environ.update(before)
+        for name in os.environ.keys() - before.keys():
+            del os.environ[name]
 
 
 class YoloNetwork(torch.nn.Module):
@@ -62,7 +63,7 @@ def _read(file: Path) -> tuple[Any, dict[str, Any]]:
     try:
         from ultralytics.nn import modules, tasks
     except ImportError as error:
-        graphics = "libGL" in str(error) or "libg" in str(error)
+        graphics = "libg" in str(error).lower()
         raise HmfsError(
             f"ultralytics cannot be imported: {error}. "
             + (

@@ -96,16 +96,17 @@ class _Writer:
 
     def __call__(self, seen: np.ndarray) -> str:
         import torch
+        from transformers import DynamicCache
 
-        embed, said, past = self._model.get_input_embeddings(), "", None
+        embed, said, cache = self._model.get_input_embeddings(), "", DynamicCache()
         with self._busy, torch.inference_mode():
             inputs = torch.cat([embed(self._before), torch.tensor(seen), embed(self._after)], dim=1)
             for _ in range(self._most):
-                output = self._model(inputs_embeds=inputs, past_key_values=past, use_cache=True)
+                output = self._model(inputs_embeds=inputs, cache=cache, use_cache=True)
                 scores = self._scorer @ output.last_hidden_state[0, -1]
                 id, token = self._allowed[int(scores.argmax())]
                 said += token
                 if token == ".":
                     break
-                inputs, past = embed(torch.tensor([[id]])), output.past_key_values
+                inputs = embed(torch.tensor([[id]]))
         return said.strip()

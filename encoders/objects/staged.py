@@ -18,6 +18,11 @@ class Staged(Encoder):
     reads: str = "image"
     network: Recipe
 
+    def __post_init__(self) -> None:
+        if self.megabytes is None and self.network.megabytes:
+            both = self.network.megabytes + ((self.uses and self.uses.megabytes) or 0)
+            object.__setattr__(self, "megabytes", both)
+
     def value(self, item: Any, run: Run) -> Any:
         """One meme's value. `run` is the network's `encode`."""
         raise NotImplementedError
@@ -34,4 +39,4 @@ class Staged(Encoder):
         )
 
     def is_cached(self) -> bool | None:
-        return self.recipe().is_cached()
+        return self.recipe().is_cached() and not (self.uses and self.uses.is_cached() is False)
