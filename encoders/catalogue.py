@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import fields, replace
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any
+from typing import Any
 
 from ..featurestore import Feature, HmfsError, unknown
 from .encoder import Encoder
@@ -61,7 +62,7 @@ def encoder_of(feature: Feature) -> Encoder:
             "lacks or has in an older form. Install or upgrade the package that provides it."
         )
     # A recipe leaves out what is None or False, which need not be the field's default.
-    absent = {f.name: None for f in fields(kind) if f.compare}
+    absent: dict[str, Any] = {f.name: None for f in fields(kind) if f.compare}
     values = {name: _restored(value) for name, value in recipe.items()}
     sources = {role: encoder_of(source) for role, source in feature.sources.items()}
     return kind(**absent | values | sources | {"name": feature.name, "reads": feature.reads[0]})

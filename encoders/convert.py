@@ -93,7 +93,7 @@ def _has_tokens(output: Any) -> bool:
     return shape.rank == 3 and shape[1] != 1
 
 
-def _constant(node: Any, port: int) -> int | None:
+def _constant(node: Any, port: int) -> float | None:
     source = node.input_value(port).get_node()
     values = source.get_data() if source.get_type_name() == "Constant" else np.empty(0)
     return values.item() if values.size == 1 else None

@@ -70,11 +70,12 @@ def _unsupported(recipe: Recipe, reason: str) -> HmfsError:
 
 
 def _timm(recipe: ImageRecipe, choice: str | None) -> Recipe:
-    from timm import data
+    from timm.data.config import resolve_model_data_config
+    from timm.data.transforms_factory import create_transform
 
     if choice not in (None, "image"):
         raise HmfsError(f"a timm model has one output. Leave out ':{choice}'.")
-    config = data.resolve_model_data_config(pretrained(recipe)[0])
+    config = resolve_model_data_config(pretrained(recipe)[0])
     size = config["input_size"][-1]
     recipe = replace(
         recipe,
@@ -86,7 +87,8 @@ def _timm(recipe: ImageRecipe, choice: str | None) -> Recipe:
         mean=tuple(config["mean"]),
         std=tuple(config["std"]),
     )
-    return _checked(recipe, data.create_transform(**config))
+    transform: Any = create_transform(**config)
+    return _checked(recipe, transform)
 
 
 def _transformers(

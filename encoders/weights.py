@@ -132,7 +132,7 @@ def _hub(repo: str) -> Iterator[Any]:
     try:
         yield huggingface_hub
     except Exception as error:  # The hub's and the HTTP client's errors share no base.
-        reason = str(error).strip().partition("\n")[0].rstrip(".")
+        reason = str(error).strip().partition("\n")[0].removeprefix("Got: ").rstrip(".")
         raise HmfsError(
             f"cannot download {repo}: {reason}. Check the name and the network, or copy the "
             "model into the Hugging Face cache ($HF_HOME) from another machine."
