@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 from fitted import KINDS, fill, fit_run
 from kit import draw_memes, put
+from toys import Toy
 
 from hmfs.encoders import embed
 from hmfs.featurestore import ingest
@@ -56,11 +57,9 @@ def test_a_meme_that_cannot_be_scored_keeps_its_row_with_the_reason(store, drawn
     (folder / "a.png").write_text("not a picture")
     (folder / "notes.txt").write_text("nor this")
     shutil.copy(drawn[0]["image"], folder / "b.png")
-    result = hmfs("predict", "run", folder, "--json")
-    broken, whole = result.json
+    broken, whole = hmfs("predict", "run", folder, "--text", "a", "--json").json
     assert (broken["score"], broken["label"], bool(broken["reason"])) == (None, None, True)
     assert set(whole) == {"id", "score", "label"}
-    assert "took them as empty" in result.err
 
     put(store, {"id": ["bare", "late"], "image": [None, drawn[0]["image"]], "text": ["a", "b"]})
     result = hmfs("predict", "run", "--where", "split IS NULL", "--explain", "--json")
@@ -77,8 +76,12 @@ def test_new_memes_must_bring_what_the_run_reads(store, drawn, hmfs):
     [new] = predict(store, "words", text=drawn[0]["text"])
     assert (new.id, new.score) == ("text-1", pytest.approx(stored.score, abs=1e-4))
     image = drawn[0]["image"]
+    embed(store, Toy(name="no_ocr"))
+    fit_run(store, "typed", "no_ocr")
+    fit_run(store, "both", "vit,no_ocr")
+    assert "took them as empty" in hmfs("predict", "both", image).err
     for arguments, message in [
-        (["words", image], "captions only"),
+        (["typed", image], "captions only"),
         (["run", "--text", "a"], "reads images"),
         (["run", image, "--text", "a", "--text", "b"], "one --text for each image"),
         (["run", image, "--text", "a" * 30_000], "the limit is"),
@@ -116,10 +119,10 @@ def test_among_several_classes_the_score_is_the_likeliest(store, tmp_path):
     assert pq.read_schema(tmp_path / "a.parquet").names[4:] == [f"p_{kind}" for kind in KINDS]
 
 
-@pytest.mark.parametrize("target", ["label", "kind"])
-def test_effects_add_up_and_fall_on_the_input_that_matters(store, hmfs, tmp_path, target):
+@pytest.mark.parametrize(("target", "weight"), [("label", None), ("kind", "balanced")])
+def test_effects_add_up_and_fall_on_the_input_that_matters(store, hmfs, tmp_path, target, weight):
     fill(store)
-    fit_run(store, target=target)
+    fit_run(store, target=target, settings={"class_weight": weight})
     scored = predict(store, "run", split="dev", explain=True, output=tmp_path / "a.csv")
     effects = np.array([list(each.explanation.effects.values()) for each in scored])
     gaps = [each.score - each.explanation.baseline for each in scored]
