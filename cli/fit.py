@@ -19,6 +19,13 @@ _HEADS = (
 )
 _SETTINGS = "A head's setting (max_depth=4) or the run's (precision=0.9, class_weight=balanced)."
 
+TargetOption = Annotated[str, typer.Option(metavar="COLUMN", help="What to predict.")]
+NameOption = Annotated[
+    str | None,
+    typer.Option(metavar="RUN", help="Replaces a run of this name. Default: a new name."),
+]
+SeedOption = Annotated[int, typer.Option(metavar="N", help="The same seed gives the same run.")]
+
 
 def fit(
     head: Annotated[list[str] | None, typer.Option(metavar="NAME", help=_HEADS)] = None,
@@ -26,13 +33,10 @@ def fit(
         list[str] | None,
         typer.Option(metavar="A,B", help="Default: the SigLIP 2 pair, else all that cover train."),
     ] = None,
-    target: Annotated[str, typer.Option(metavar="COLUMN", help="What to predict.")] = "label",
-    name: Annotated[
-        str | None,
-        typer.Option(metavar="RUN", help="Replaces a run of this name. Default: a new name."),
-    ] = None,
+    target: TargetOption = "label",
+    name: NameOption = None,
     trials: Annotated[int, typer.Option(metavar="N", help="Try N settings of each head.")] = 0,
-    seed: Annotated[int, typer.Option(metavar="N", help="The same seed gives the same run.")] = 0,
+    seed: SeedOption = 0,
     where: WhereOption = None,
     settings: Annotated[
         list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help=_SETTINGS)
@@ -59,7 +63,7 @@ def fit(
     if as_json:
         print_json(result)
     else:
-        _print_fit(result)
+        print_fit(result)
 
 
 def runs(store: StoreOption = None, as_json: JsonOption = False) -> None:
@@ -90,7 +94,7 @@ def runs(store: StoreOption = None, as_json: JsonOption = False) -> None:
             say(f"Since {run.name} was fitted: {run.changed}.")
 
 
-def _print_fit(result: FitResult) -> None:
+def print_fit(result: FitResult) -> None:
     say(
         f"Run {result.run}: {result.target} from {', '.join(result.features)}, "
         f"on {result.rows:,} memes in {result.seconds:.1f} s\n"

@@ -40,6 +40,9 @@ def predict(
     explain: Annotated[
         bool, typer.Option("--explain", help="Show what moved each score, and its precedents.")
     ] = False,
+    drawing: Annotated[
+        str, typer.Option(metavar="FILE", help="Where --explain draws a model's attention.")
+    ] = "hmfs-attention.html",
     threshold: ThresholdOption = None,
     precision: PrecisionOption = None,
     recall: RecallOption = None,
@@ -83,8 +86,11 @@ def predict(
             recall=recall,
             output=output,
             challenge=challenge,
+            drawing=drawing,
             progress=progress,
         )
+    if any(each.explanation and each.explanation.attention for each in predictions):
+        warn(f"Drew the attention in {drawing}")
     if output:
         warn(f"Wrote {len(predictions):,} row{'s' * (len(predictions) != 1)} to {output}")
     if as_json:
@@ -157,6 +163,9 @@ def _print_explained(predictions: Sequence[Prediction]) -> None:
         say(f"{each.id}: score {each.score:.4f}, label {each.label}{rules}")
         effects = ", ".join(f"{name} {by:+.3f}" for name, by in explanation.effects.items())
         say(f"From {explanation.baseline:.3f} for the average training meme: {effects}")
+        if explanation.attention and explanation.attention.words:
+            most = sorted(explanation.attention.words, key=lambda pair: -pair[1])[:5]
+            say("Most attended words: " + ", ".join(f"{word} {share:.0%}" for word, share in most))
         if rows := [(p.id, p.label, p.similarity, _short(p.text)) for p in explanation.precedents]:
             say()
             print_table(["precedent", "label", "similarity", "caption"], rows)

@@ -41,11 +41,7 @@ def encode(
     progress: Progress = no_progress,
 ) -> Encoded:
     """Models stay loaded, so later calls cost only their encoding."""
-    hardware = Hardware(device)
-    hardware = replace(hardware, few=len(memes) < hardware.cores)
-    given = [Meme(None if m.image is None else Path(m.image), _caption(m.text)) for m in memes]
-    sources: dict[Feature, list[Any]] = {}
-    results = [_encode(encoder_of(f), given, hardware, sources, progress) for f in features]
+    results = encode_values(features, memes, device=device, progress=progress)
     reasons = zip(*(result.errors for result in results), strict=True)
     return Encoded(
         np.hstack([to_matrix(result.values) for result in results]),
@@ -53,9 +49,25 @@ def encode(
     )
 
 
-def _caption(text: str | None) -> str:
+def encode_values(
+    features: Sequence[Feature],
+    memes: Sequence[NewMeme],
+    *,
+    device: str = "auto",
+    progress: Progress = no_progress,
+) -> list[Values]:
+    """Each feature's values, of any type."""
+    hardware = Hardware(device)
+    hardware = replace(hardware, few=len(memes) < hardware.cores)
+    given = list(map(as_input, memes))
+    sources: dict[Feature, list[Any]] = {}
+    return [_encode(encoder_of(f), given, hardware, sources, progress) for f in features]
+
+
+def as_input(meme: NewMeme) -> Meme:
     """Bytes of a command line that are not UTF-8 arrive as surrogates, which no tokenizer takes."""
-    return (text or "").encode(errors="replace").decode().strip()
+    caption = (meme.text or "").encode(errors="replace").decode().strip()
+    return Meme(None if meme.image is None else Path(meme.image), caption)
 
 
 def _encode(

@@ -13,6 +13,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 import pyarrow as pa
+from PIL import Image
 
 from ..featurestore import HmfsError
 from ..featurestore.arrays import is_vector, to_vectors
@@ -49,16 +50,21 @@ def input_for(encoder: Encoder, meme: Meme) -> Any:
         raise meme.source
     if encoder.reads == "text":
         return meme.source["text"] if source_for(encoder, meme) else meme.text
+    picture = picture_of(meme)
+    return (picture, meme.source) if encoder.uses else picture
+
+
+def picture_of(meme: Meme) -> Image.Image:
+    """Raises `BadInput`."""
     if meme.image is None:
         raise BadInput("no image")
     try:
         data = read_image(meme.image)
         if meme.image_hash and digest(data) != meme.image_hash:
             raise BadInput("the file changed during the job")
-        picture = decode(data)
+        return decode(data)
     except BadImage as error:
         raise BadInput(str(error)) from None
-    return (picture, meme.source) if encoder.uses else picture
 
 
 @dataclass(frozen=True)

@@ -33,8 +33,11 @@ def predict_all_classes(model: Any, x: np.ndarray, classes: int) -> np.ndarray:
 class Member:
     head: str
     models: list[Any]
-    """One fitted on all of train, or one for each fold."""
+    """One fitted on all of train, or one for each fold. A fine-tuned network has none, since its
+    columns are log-probabilities already."""
     weight: float
+    columns: list[int] | None = None
+    """The columns of `x` that it reads, if not all."""
 
 
 @dataclass(frozen=True)
@@ -47,9 +50,9 @@ class Ensemble:
     def probabilities(self, x: np.ndarray) -> np.ndarray:
         logits = np.tile(self.bias, (len(x), 1))
         for member in self.members:
-            for model in member.models:
-                own = log_probabilities(predict_all_classes(model, x, len(self.bias)))
-                logits += member.weight / len(member.models) * own
+            read = x if member.columns is None else x[:, member.columns]
+            each = [predict_all_classes(model, read, len(self.bias)) for model in member.models]
+            logits += member.weight * (log_probabilities(np.array(each)).mean(0) if each else read)
         return softmax(logits)
 
     def save(self, folder: Path) -> None:
@@ -67,9 +70,9 @@ class Ensemble:
             record = json.loads((folder / "model.json").read_bytes())
             members = []
             for index, member in enumerate(record["members"]):
-                head, folds = saved_head(member["head"]), range(member["models"])
-                models = [load_head(head, folder / f"model-{index}-{fold}") for fold in folds]
-                members.append(Member(member["head"], models, member["weight"]))
+                stems = [folder / f"model-{index}-{fold}" for fold in range(member["models"])]
+                models = [load_head(saved_head(member["head"]), stem) for stem in stems]
+                members.append(Member(**member | {"models": models}))
             return cls(members, np.array(record["bias"]), np.array(record["means"], np.float32))
         except (OSError, ValueError, LookupError, TypeError, SafetensorError, BadZipFile) as error:
             raise HmfsError(f"the run in {folder} is damaged ({error}). Fit it again.") from None

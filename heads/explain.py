@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..featurestore import Feature, StoreLike
 from ..featurestore.progress import log
+from .endtoend.outputs import Attention
+from .inputs import stored_part
 from .run import Run
 from .scoring import among, is_exported
 
@@ -37,23 +39,35 @@ class Explanation:
     baseline: float  # the score of the average training meme
     effects: dict[str, float]  # by input: image, caption, or the name of a user's own vectors
     precedents: list[Precedent]  # class by class, nearest first
+    attention: Attention | None = None
 
 
 def explain(
-    store: StoreLike, run: Run, ids: Sequence[str], x: np.ndarray
+    store: StoreLike,
+    run: Run,
+    ids: Sequence[str],
+    x: np.ndarray,
+    attention: Iterable[Attention | None],
 ) -> list[Explanation | None]:
     """An explanation for each row of `x` that can be scored. An export has no precedents."""
-    candidates = [] if is_exported(run) else _candidates(store, run)
+    # What a network gives is its verdict, which says nothing of how alike two memes are.
+    features, widths = stored_part(run)
+    compared = replace(run, features=features, widths=widths)
+    candidates = [] if is_exported(run) or not features else _candidates(store, compared)
     baseline = run.probabilities(run.model.means[None])[0]
     result: list[Explanation | None] = [None] * len(ids)
     whole = np.flatnonzero(np.isfinite(x).all(axis=1))
     for start in range(0, len(whole), _CHUNK):
         rows = whole[start : start + _CHUNK]
         shown, effects = _effects(run, x[rows], baseline)
-        precedents = _precedents(run, candidates, [ids[row] for row in rows.tolist()], x[rows])
+        some = [ids[int(row)] for row in rows]
+        precedents = _precedents(compared, candidates, some, x[rows, : sum(widths)])
         for position, row in enumerate(rows):
             moved = {name: float(effect[position]) for name, effect in effects.items()}
             result[row] = Explanation(float(baseline[shown[position]]), moved, precedents[position])
+    for row, looked in enumerate(attention):
+        if explanation := result[row]:
+            result[row] = replace(explanation, attention=looked)
     return result
 
 
@@ -73,7 +87,7 @@ def _effects(
     inputs = [_input_of(feature) for feature in run.features]
     names, column_input = list(dict.fromkeys(inputs)), np.repeat(inputs, run.widths)
     final, average = run.probabilities(x), run.model.means
-    shown = np.ones(len(x), int) if run.binary else final.argmax(axis=1)
+    shown = np.ones(len(x), int) if run.binary else run.decide(final)
     effects = {name: np.zeros(len(x)) for name in names}
     for order in (names, names[::-1]):
         before = baseline[shown]

@@ -2,12 +2,8 @@
 
 import hashlib
 import json
-import re
-import time
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from datetime import UTC, datetime
-from itertools import count
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -16,48 +12,13 @@ from ..featurestore import HmfsError, Progress, Store, StoreLike, no_progress
 from .blending import blend
 from .crossfit import CrossFit, cross_fit
 from .ensemble import Ensemble, Member
-from .evaluation.metrics import Metric, auroc, measure
+from .evaluation.metrics import auroc
+from .finishing import FitResult, HeadResult, Learnt, Request, finish
 from .plan import Candidate, Options, assign_settings, choose_heads, split_settings
-from .run import Run
-from .target import class_names, find_target
-from .thresholds import choose_threshold
+from .target import find_target
 
 if TYPE_CHECKING:
     from .training_set import TrainingSet
-
-
-@dataclass(frozen=True)
-class HeadResult:
-    head: str
-    share: float
-    """Its part in the blend. A head with none is not saved."""
-    auroc: float
-    """On the folds of train."""
-    settings: dict[str, Any]
-    """What was set or tuned."""
-    learned: dict[str, Any]
-
-
-@dataclass(frozen=True)
-class FitResult:
-    run: str
-    metrics: dict[str, Metric]
-    scored_on: str
-    """`dev`, `held-out` (the store has no splits), or `folds` (it has no labelled dev)."""
-    scored_rows: int
-    fold_metrics: dict[str, Metric]
-    """On the out-of-fold scores, which the choices were made on."""
-    head: str
-    heads: list[HeadResult]
-    features: list[str]
-    target: str
-    classes: list[str]
-    rows: int
-    left_out: int
-    held_out: int
-    threshold: float | None
-    rules: bool
-    seconds: float
 
 
 def fit(
@@ -79,31 +40,24 @@ def fit(
     Every choice is made on folds of train. Dev is scored once, after the run is settled.
     """
     from ..queries import Database
-    from .recording import record_memes
     from .training_set import read_training_set
 
-    began, store = time.monotonic(), Store(store)
+    store = Store(store)
     if isinstance(features, str):
         features = [part.strip() for part in features.split(",") if part.strip()]
     options, head_settings = split_settings(settings or {})
-    if trials < 0 or not 0 <= seed < 2**32:
-        raise HmfsError("--trials and --seed cannot be negative, nor a seed 2^32 or more.")
-    if name is not None:
-        store.runs.check_name(name)
+    request = Request(name, target, seed, where, dict(settings or {}), options, trials)
+    request.check(store)
     # A mistyped head is refused before any vector is read.
     named = choose_heads(head, [], rows=0)
     title = head if isinstance(head, str) else named[0].head
     also = [name for each in named for name in getattr(each.estimator, "also_reads", ())]
     with store.writing():
         db = Database(store)
-        target = find_target(db.snapshot, target)
+        request = replace(request, target=(target := find_target(db.snapshot, target)))
         data = read_training_set(db, features, target, where, options, seed, progress, also)
         y, names = data.examples.y, [feature.name for feature in data.features]
-        if len(data.classes) > 2 and (options.rules or options.precision or options.recall):
-            raise HmfsError(
-                f"{target!r} has {len(data.classes)} classes, and rules, precision and recall "
-                "need two. Leave them out."
-            )
+        request.check_classes(data.classes)
         candidates = choose_heads(head, names, len(y))
         for each in candidates:
             if settings_for := getattr(each.estimator, "settings_for", None):
@@ -113,55 +67,7 @@ def fit(
             raise HmfsError(f"{title} has no setting left to search. Leave out --trials.")
         fits = [_search(store, c, data, options, trials, seed, progress) for c in candidates]
         model, heads, out_of_fold = _assemble(candidates, fits, data, options)
-        threshold = _threshold(y, out_of_fold, options)
-
-        with store.lock("run-names", waiting_for="another fit"):
-            name = name or _free_name(store, title)
-            with store.runs.saving(name) as folder:
-                model.save(folder)
-                run = Run(
-                    name=name,
-                    head=title,
-                    target=target,
-                    created=datetime.now(UTC).isoformat(timespec="milliseconds"),
-                    features=data.features,
-                    widths=data.widths,
-                    classes=data.classes,
-                    class_names=class_names(db.snapshot, target, data.classes),
-                    threshold=threshold,
-                    rules=options.rules,
-                    seed=seed,
-                    trials=trials,
-                    where=where,
-                    settings=dict(settings or {}),
-                    rows=len(y),
-                    folder=folder,
-                    class_weights=options.class_weights(y),
-                )
-                scored = record_memes(db, run, data, out_of_fold)
-                groups = data.rows["group"].to_numpy()
-                fold_metrics = measure(y, out_of_fold, run.decide(out_of_fold), groups)
-                scored_on, scored_rows, metrics = scored or ("folds", len(y), fold_metrics)
-                summary = {"scored_on": scored_on, "metrics": metrics, "heads": heads}
-                replace(run, summary=summary | {"fold_metrics": fold_metrics}).save()
-    return FitResult(
-        run=name,
-        metrics=metrics,
-        scored_on=scored_on,
-        scored_rows=scored_rows,
-        fold_metrics=fold_metrics,
-        head=title,
-        heads=heads,
-        features=names,
-        target=target,
-        classes=run.class_names,
-        rows=len(y),
-        left_out=sum(data.left_out.values()),
-        held_out=len(data.held_out),
-        threshold=threshold,
-        rules=options.rules,
-        seconds=time.monotonic() - began,
-    )
+        return finish(db, request, data, Learnt(title, model, heads, out_of_fold))
 
 
 def _search(
@@ -218,15 +124,6 @@ def _assemble(
     return model, results, blended.probabilities
 
 
-def _threshold(y: np.ndarray, out_of_fold: np.ndarray, options: Options) -> float | None:
-    if out_of_fold.shape[1] > 2:
-        return None
-    # Calibration takes class weights out of the scores, so the decision puts them back.
-    if (weights := options.class_weights(y)) and not (options.precision or options.recall):
-        return weights[0] / sum(weights)
-    return choose_threshold(y, out_of_fold[:, 1], options.precision, options.recall)
-
-
 def _learned(models: Sequence[Any], data: "TrainingSet") -> dict[str, Any]:
     """What the models report of themselves, averaged over the folds."""
     reports = [model.learned() for model in models if hasattr(model, "learned")]
@@ -235,10 +132,3 @@ def _learned(models: Sequence[Any], data: "TrainingSet") -> dict[str, Any]:
         mean = np.mean([report[figure] for report in reports], axis=0).tolist()
         learned[figure] = dict(zip(names, mean, strict=True)) if isinstance(mean, list) else mean
     return learned
-
-
-def _free_name(store: Store, head: str) -> str:
-    stem = "+".join(re.findall(r"\w[\w-]*", re.sub(r"[\w.]*:", "", head))).lower()[:80]
-    taken = {name.lower() for name in store.runs.names()}
-    names = (stem if number == 1 else f"{stem}-{number}" for number in count(1))
-    return next(name for name in names if name not in taken)

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,13 +14,16 @@ from ..featurestore import HmfsError, Progress, Store, StoreLike, no_progress
 from ..featurestore.progress import log
 from ..featurestore.reading.cells import BadCell, to_text
 from ..featurestore.reading.paths import is_image
+from .endtoend.outputs import Attention
 from .evaluation.results import RULES_NOTE
 from .explain import Explanation
 from .explain import explain as explain_scores
+from .inputs import encode_inputs, new_attention, stored_attention
 from .run import Run
 from .scoring import RunLike, find_run, read_memes, with_threshold
 
 FileName = str | os.PathLike[str]
+_Memes = tuple[list[str], np.ndarray, list[str | None], Iterator[Attention | None]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,13 +52,15 @@ def predict(
     recall: float | None = None,
     output: FileName | None = None,
     challenge: bool = False,
+    drawing: FileName | None = None,
     progress: Progress = no_progress,
 ) -> list[Prediction]:
     """Scores new memes (`images`, `text`) or stored ones (`split`, `where`), in order.
 
     `run` is a name in the store, or an exported folder, which needs no store. `text` is one caption
     for every image, or one for each. `output` names a CSV, JSONL or Parquet file to write as well;
-    with `challenge`, its columns are `id,proba,label`.
+    with `challenge`, its columns are `id,proba,label`. With `explain`, `drawing` names an HTML
+    page for the attention of a model that has some.
     """
     texts = [text] if isinstance(text, str) else list(text or ())
     if bool(images or texts) == (split is not None or where is not None):
@@ -75,9 +80,9 @@ def predict(
 
     stored = not (images or texts)
     if stored:
-        ids, x, reasons = _stored(store, run, split, where)
+        ids, x, reasons, attention = _stored(store, run, split, where, progress)
     else:
-        ids, x, reasons = _new(run, images, texts, progress)
+        ids, x, reasons, attention = _new(run, images, texts, progress)
     if run.folder.parent == Store(store).runs.path:
         _warn_of_changes(store, run)
     probabilities = run.probabilities(x)
@@ -86,11 +91,15 @@ def predict(
         probabilities = run.with_rules(store, ids, probabilities)
     elif run.rules:
         log.warning("the pair and triple rules need a stored split, so they were not applied.")
-    explanations = explain_scores(store, run, ids, x) if explain else [None] * len(ids)
+    explanations = explain_scores(store, run, ids, x, attention) if explain else [None] * len(ids)
     predictions = _assemble(run, ids, probabilities, reasons, run.rules and stored, explanations)
     if unscored := Counter(reason.partition(":")[0] for reason in reasons if reason):
         counts = ", ".join(f"{count:,} ({why})" for why, count in unscored.most_common(5))
         log.warning(f"memes with no score: {counts}.")
+    if drawing is not None and any(each and each.attention for each in explanations):
+        from .endtoend.drawing import draw_attention
+
+        draw_attention(run.name, predictions, drawing)
     if output is not None:
         from ..queries.output import write_table
 
@@ -106,11 +115,12 @@ def _warn_of_changes(store: StoreLike, run: Run) -> None:
 
 
 def _stored(
-    store: StoreLike, run: Run, split: str | None, where: str | None
-) -> tuple[list[str], np.ndarray, list[str | None]]:
+    store: StoreLike, run: Run, split: str | None, where: str | None, progress: Progress
+) -> _Memes:
     from ..queries import Database
 
-    memes = read_memes(Database(store), run, ["id"], split, where)
+    db = Database(store)
+    memes = read_memes(db, run, ["id"], split, where, progress=progress)
     if not len(memes) and where is None:
         raise HmfsError(f"the store has no {split} memes. To see its splits, run: hmfs status")
     if not len(memes):
@@ -119,13 +129,12 @@ def _stored(
         memes.require_embedded("chosen")
     except HmfsError as fact_and_step:
         log.warning(fact_and_step)
-    return memes.rows["id"].to_pylist(), memes.x, memes.reasons
+    ids = memes.rows["id"]
+    return ids.to_pylist(), memes.x, memes.reasons, stored_attention(db, run, ids)
 
 
-def _new(
-    run: Run, images: Sequence[FileName], texts: list[str], progress: Progress
-) -> tuple[list[str], np.ndarray, list[str | None]]:
-    from ..encoders import NewMeme, encode
+def _new(run: Run, images: Sequence[FileName], texts: list[str], progress: Progress) -> _Memes:
+    from ..encoders import NewMeme
 
     for feature in run.features:
         if not feature.reads:
@@ -152,10 +161,11 @@ def _new(
         )
     paths = [Path(file) for file in files] or [None] * len(texts)
     memes = [NewMeme(path, _caption(text)) for path, text in zip(paths, texts, strict=True)]
-    encoded = encode(run.features, memes, progress=progress)
+    encoded = encode_inputs(run, memes, progress)
     # A file's name need not be UTF-8, but an id must be.
     ids = [os.fsencode(file).decode(errors="backslashreplace") for file in files]
-    return ids or [f"text-{n + 1}" for n in range(len(texts))], encoded.x, encoded.reasons
+    ids = ids or [f"text-{n + 1}" for n in range(len(texts))]
+    return ids, encoded.x, encoded.reasons, new_attention(run, memes)
 
 
 def _caption(text: str) -> str:

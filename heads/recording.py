@@ -5,12 +5,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from ..featurestore.arrays import mask, to_matrix
+from ..featurestore.arrays import mask, positions
 from ..featurestore.progress import log
 from ..featurestore.views import identifier
 from ..queries import Database
 from ..queries.groups import find_groups, read_identities
 from .evaluation.metrics import Metric, measure
+from .inputs import recorded_inputs
 from .run import HELD_OUT, TRAINING, Run
 from .saving import to_column
 from .training_set import TrainingSet
@@ -19,9 +20,12 @@ _PAGE = 8192
 
 
 def record_memes(
-    db: Database, run: Run, data: TrainingSet, out_of_fold: np.ndarray
+    db: Database, run: Run, data: TrainingSet, out_of_fold: np.ndarray, judged: str | None
 ) -> tuple[str, int, dict[str, Metric]] | None:
-    """Writes the run's Parquet files. Returns what stands for dev, its size and its metrics."""
+    """Writes the run's Parquet files. Returns what stands for dev, its size and its metrics.
+
+    `judged` is a condition that narrows dev.
+    """
     training = data.rows.append_column("probabilities", to_column(out_of_fold))
     pq.write_table(training, run.folder / TRAINING)
     if data.held_out:
@@ -30,12 +34,11 @@ def record_memes(
     memes = db.select(["id", "split"], expressions={"y": identifier(run.target)})
     trained = mask(pc.is_in(memes["id"], training["id"]))
     probabilities = np.empty((len(memes), len(run.classes)))
-    probabilities[trained] = out_of_fold
+    probabilities[positions(training["id"], memes["id"])] = out_of_fold
     others = np.flatnonzero(~trained)
     for start in range(0, len(others), _PAGE):
         rows = others[start : start + _PAGE]
-        vectors = [to_matrix(db.snapshot.values(feature, rows)) for feature in run.features]
-        probabilities[rows] = run.probabilities(np.hstack(vectors))
+        probabilities[rows] = run.probabilities(recorded_inputs(db.snapshot, run, rows))
 
     ids, dev = memes["id"], mask(pc.equal(memes["split"], "dev"))
     if data.held_out:
@@ -53,7 +56,7 @@ def record_memes(
     pq.write_table(pa.table(predictions).filter(scored), run.folder / "predictions.parquet")
 
     truth = run.class_indices(memes["y"].to_pylist())
-    dev &= truth >= 0
+    dev &= (truth >= 0) & mask(pc.is_in(ids, db.select(["id"], where=judged)["id"]))
     if lacking := (dev & ~scored).sum():
         log.warning(f"{lacking:,} of {dev.sum():,} dev memes lack a feature, and are not scored")
     if not (dev := dev & scored).any():

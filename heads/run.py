@@ -1,4 +1,4 @@
-"""A run: a fitted head, with all that it needs to score memes and to account for itself."""
+"""A run: a head or a fine-tuned model, with all that it needs to score and to account for it."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ import pyarrow.parquet as pq
 from ..featurestore import Feature, HmfsError, Store, StoreLike
 from ..featurestore.arrays import differs, positions
 from ..featurestore.columns import IMAGE_HASH, TEXT_HASH
+from .endtoend.outputs import stored_features
 from .ensemble import Ensemble
 from .saving import from_column
 
@@ -56,6 +57,7 @@ class Run:
     target: str
     created: str
     features: list[Feature]
+    """Stored vectors, and then any fine-tuned networks."""
     widths: list[int]
     classes: list[Any]
     """The target's values, by column of `probabilities`. Binary: [negative, positive]."""
@@ -160,14 +162,16 @@ class Run:
     def training(self) -> pa.Table:
         """The training memes: `id`, `label` as it was then, their input hashes, `group`, `fold`.
 
-        `probabilities` holds their calibrated out-of-fold scores.
+        `probabilities` holds their calibrated out-of-fold scores, or NaN where there are none.
         """
         return pq.read_table(self.folder / TRAINING)
 
     def out_of_fold(self) -> tuple[np.ndarray, np.ndarray]:
         """The training memes' class indices and out-of-fold probabilities."""
         rows = self.training()
-        return self.class_indices(rows["label"].to_pylist()), from_column(rows["probabilities"])
+        probabilities = from_column(rows["probabilities"])
+        scored = np.isfinite(probabilities[:, 0])
+        return self.class_indices(rows["label"].to_pylist())[scored], probabilities[scored]
 
     def held_out(self) -> list[str]:
         """The ids that `fit` set aside because the store had no splits. They stand in for dev."""
@@ -184,11 +188,12 @@ class Run:
         labels = now[self.target].to_pylist() if target else [None] * len(now)
         edited = [differs(then[column], now[column]) for column in (IMAGE_HASH, TEXT_HASH)]
         current = {feature.column for feature in snapshot.features.values()}
+        read = [stored for feature in self.features for stored in stored_features(feature)]
         return Changes(
             deleted=self.rows - len(now),
             relabelled=sum(map(operator.ne, then["label"].to_pylist(), labels)),
             edited=int(np.logical_or(*edited).sum()),
-            features=tuple(f.name for f in self.features if f.column not in current),
+            features=tuple(f.name for f in read if f.column not in current),
         )
 
 

@@ -10,8 +10,9 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from ..featurestore import HmfsError, Store, StoreLike
+from ..featurestore import HmfsError, Progress, Store, StoreLike, no_progress
 from ..featurestore.reading.splits import split_named
+from .inputs import read_inputs
 from .run import TRAINING, Run
 from .thresholds import choose_threshold
 
@@ -76,15 +77,16 @@ def read_memes(
     split: str | None,
     where: str | None,
     expressions: dict[str, str] | None = None,
+    progress: Progress = no_progress,
 ) -> Matrix:
     """The features that the run reads. Memes that `fit` held out stand in for a missing dev."""
-    from ..queries import read_matrix
-
     held_out = run.held_out() if split and whole_split(split) == "dev" else []
     if held_out and not len(db.select(["id"], split="dev")):
         chosen = set(db.select(["id"], where=where)["id"].to_pylist())
         split, where = None, among(db, chosen.intersection(held_out))
-    return read_matrix(db, run.features, columns, split=split, where=where, expressions=expressions)
+    return read_inputs(
+        db, run, columns, progress, split=split, where=where, expressions=expressions
+    )
 
 
 def among(db: Database, ids: Iterable[str]) -> str:

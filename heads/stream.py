@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from ..featurestore import HmfsError, StoreLike
 from ..featurestore.progress import log
+from .inputs import encode_inputs
 from .predict import FileName, Prediction
 from .run import Run
 from .scoring import RunLike, find_run, with_threshold
@@ -41,12 +42,12 @@ def predict_stream(
 
 
 def _predict(run: Run, image: FileName) -> Prediction:
-    from ..encoders import NewMeme, encode
+    from ..encoders import NewMeme
 
     id = os.fsencode(image).decode(errors="backslashreplace")
     if not id:
         return Prediction(id, None, None, "no path was given")
-    encoded = encode(run.features, [NewMeme(image)])
+    encoded = encode_inputs(run, [NewMeme(image)])
     if reason := encoded.reasons[0]:
         return Prediction(id, None, None, reason)
     probabilities = run.probabilities(encoded.x)

@@ -43,7 +43,7 @@ class TrainingSet:
 
 def read_training_set(
     db: Database,
-    names: Sequence[str],
+    names: Sequence[str] | None,
     target: str,
     where: str | None,
     options: Options,
@@ -51,21 +51,23 @@ def read_training_set(
     progress: Progress,
     also: Sequence[str] = (),
 ) -> TrainingSet:
-    """`also` names features that the head is made for, and that join the default ones."""
+    """No `names` mean the default features, and None means none.
+
+    `also` names features that the head is made for, and that join the default ones.
+    """
     selected = db.select([ROW, "id", "split"], where=where, expressions={"y": identifier(target)})
     labelled, unsplit = _labelled_for_training(selected, target, where)
-    features = list(dict.fromkeys(map(db.feature, names)))
-    features = features or _default_features(db, labelled, also)
+    features = list(dict.fromkeys(map(db.feature, names or ())))
+    if not features and names is not None:
+        features = _default_features(db, labelled, also)
     memes = _read(db, features, labelled)
     memes.require_embedded("training")
     usable = memes.present & np.isfinite(memes.x).all(axis=1)
-    reasons = (why or "not finite" for why in memes.take(~usable).reasons)
-    left_out = dict(Counter(reasons).most_common())
-    if left_out:
-        why = "; ".join(f"{reason} ({count:,})" for reason, count in list(left_out.items())[:3])
-        if not usable.any():
-            raise HmfsError(f"no training meme has all the features: {why}. Set --features.")
-        log.warning(f"left out {(~usable).sum():,} of {len(usable):,} training memes: {why}")
+    reasons = [why or "not finite" for why in memes.take(~usable).reasons]
+    left_out = count_left_out(reasons, len(usable))
+    if not usable.any():
+        why = spelt(left_out)
+        raise HmfsError(f"no training meme has all the features: {why}. Set --features.")
 
     ids, values = np.array(labelled["id"].to_pylist(), object), labelled["y"].to_pylist()
     groups = find_groups(read_identities(db.store, ids.tolist(), progress))
@@ -94,6 +96,18 @@ def read_training_set(
     table = table.append_column("group", pa.array(groups)).append_column("fold", pa.array(folds))
     widths = list(memes.widths)
     return TrainingSet(examples, table, features, widths, classes, ids[held].tolist(), left_out)
+
+
+def count_left_out(reasons: Sequence[str], total: int) -> dict[str, int]:
+    """Counts the reasons, commonest first. It warns unless every meme is left out."""
+    counts = dict(Counter(reasons).most_common())
+    if 0 < len(reasons) < total:
+        log.warning(f"left out {len(reasons):,} of {total:,} training memes: {spelt(counts)}")
+    return counts
+
+
+def spelt(left_out: dict[str, int]) -> str:
+    return "; ".join(f"{reason} ({count:,})" for reason, count in list(left_out.items())[:3])
 
 
 def _labelled_for_training(

@@ -6,13 +6,11 @@ from typing import Self
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from ..featurestore import Feature, HmfsError, Snapshot
-from ..featurestore.arrays import mask, to_matrix, vector_width
-from ..featurestore.features import DONE
+from ..featurestore.arrays import to_matrix, vector_width
 from ..featurestore.views import EVERYTHING, ROW, identifier
-from .absence import NOT_EMBEDDED, embed_step, reason_absent
+from .absence import embed_step, reasons_absent, require_embedded
 from .database import Database
 
 _BATCH_ROWS = 4096
@@ -50,11 +48,7 @@ class Matrix:
     def require_embedded(self, what: str = "") -> None:
         """Refuses memes that `embed` has not seen, as opposed to those that it could not do."""
         for feature, gaps in zip(self.features, self.gaps.T, strict=True):
-            if count := int((gaps == NOT_EMBEDDED).sum()):
-                raise HmfsError(
-                    f"{feature.name!r} has not been computed for {count:,} of {len(self):,} "
-                    f"{f'{what} memes'.strip()}. {embed_step(self.snapshot, feature)}"
-                )
+            require_embedded(self.snapshot, feature, gaps, what)
 
     def take(self, rows: np.ndarray | Sequence[int]) -> Self:
         """Some rows, by index or by mask."""
@@ -83,10 +77,7 @@ def read_matrix(
     for index, (feature, width) in enumerate(zip(features, widths, strict=True)):
         start = sum(widths[:index])
         _copy(db, feature, rows, x[:, start : start + width])
-        state = snapshot.state(feature).take(rows)
-        absent = ~mask(pc.equal(state["outcome"], DONE))
-        lacking = state.filter(absent).to_pylist()
-        gaps[absent, index] = [reason_absent(feature, m["key"], m["outcome"]) for m in lacking]
+        gaps[:, index] = reasons_absent(snapshot, feature, rows)
     return Matrix(memes.remove_column(0), x, tuple(features), widths, gaps, snapshot)
 
 

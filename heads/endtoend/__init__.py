@@ -5,4 +5,11 @@ BUILT_IN = {
     "cnn-gru": "scratch:CnnGru",
     "self-attention": "attention:SelfAttention",
     "cross-attention": "attention:CrossAttention",
+    "visualbert": "single_stream:VisualBert",
+    "uniter": "single_stream:Uniter",
+    "mmbt": "single_stream:Mmbt",
+    "oscar": "single_stream:Oscar",
+    "vilbert": "two_stream:Vilbert",
+    "lxmert": "two_stream:Lxmert",
+    "prompthate": "prompthate:PromptHate",
 }

@@ -61,9 +61,9 @@ class Network(nn.Module):
         """The learning rate of each part that has its own."""
         return {}
 
-    def attention(self, meme: Meme, batch: Tensors) -> tuple[Tensor, list[tuple[str, float]]] | None:
-        """Where it looked for one meme: a weight for each cell of the picture and for each word."""
-        return None
+    def attention(self, meme: Meme, batch: Tensors) -> tuple[Tensor, list[tuple[str, float]]]:
+        """Optional: where it looked in one meme, as a grid over the picture and word by word."""
+        raise NotImplementedError
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -81,6 +81,8 @@ class Model:
     reads: ClassVar[tuple[str, ...]] = ("image", "text")
     features: ClassVar[tuple[str, ...]] = ()
     """The stored features that it reads, such as `regions`."""
+    smaller: ClassVar[str] = "max_tokens=32"
+    """The setting to suggest when even a batch of one does not fit in memory."""
 
     def suited_to(self, device: torch.device) -> Self:
         """With a value for each setting whose default depends on the hardware."""
@@ -91,6 +93,7 @@ class Model:
 
         The run keeps it as JSON, so it must quote no meme, except under the key `memory`: a list of
         dicts with an `id` each, which `delete` can reach, and which an export holds without ids.
+        The key `notes` holds a dict of what the run should show, such as where it started from.
         """
         return {}
 

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import chain
 from typing import Protocol
 
 import numpy as np
@@ -53,6 +54,25 @@ class Schedule:
     patience: int = 3
     warm_up: float = 0.05
     clip: float = 1.0
+    accumulation: int = 1
+    """How many batches make one step."""
+    half: torch.dtype | None = None
+    """The narrow type of mixed precision."""
+
+
+@dataclass
+class State:
+    """How far training has got. With the network's weights, it is all that resuming needs."""
+
+    epoch: int = 0
+    """How many are over."""
+    batch: int = 0
+    """How many of the present epoch are done. Whoever resumes must leave those out."""
+    best: float = math.inf
+    best_epoch: int = 0
+    best_weights: Tensors = field(default_factory=dict)
+    moments: dict[str, Tensors] = field(default_factory=dict)
+    """The optimiser's state for each weight."""
 
 
 def train(
@@ -63,38 +83,90 @@ def train(
     *,
     validation_loss: Callable[[], float] | None = None,
     before_epoch: Callable[[], None] | None = None,
+    rates: Mapping[nn.Module, float] | None = None,
+    state: State | None = None,
+    after_step: Callable[[], None] | None = None,
 ) -> int:
     """AdamW with warm-up and cosine decay. Returns the number of the epoch whose weights it kept.
 
     With `validation_loss`, that is the best epoch, and training stops `patience` epochs after it.
+    `rates` gives parts of the network a learning rate of their own.
     """
-    weights = [weight for weight in network.parameters() if weight.requires_grad]
-    optimiser = torch.optim.AdamW(
-        weights, schedule.learning_rate, weight_decay=schedule.weight_decay, fused=True
-    )
-    steps, step, device = schedule.epochs * len(batches), 0, weights[0].device
-    best, best_epoch, best_state = math.inf, schedule.epochs, None
-    for epoch in range(1, schedule.epochs + 1):
+    state, count, together = state or State(), len(batches), schedule.accumulation
+    optimiser = _optimiser(network, schedule, rates or {}, state)
+    weights = [weight for group in optimiser.param_groups for weight in group["params"]]
+    device, steps = weights[0].device, math.ceil(count / together)
+    scaler = torch.GradScaler(device.type, enabled=schedule.half == torch.float16)
+    optimiser.zero_grad()
+    while state.epoch < schedule.epochs:
+        if validation_loss and state.epoch - state.best_epoch >= schedule.patience:
+            break
         if before_epoch:
             before_epoch()
         network.train()
         for batch in batches:
-            rise = min(1, (step + 1) / max(1, schedule.warm_up * steps))
-            fall = (1 + math.cos(math.pi * step / steps)) / 2
-            optimiser.param_groups[0]["lr"] = schedule.learning_rate * rise * fall
-            optimiser.zero_grad()
-            loss({name: torch.as_tensor(a, device=device) for name, a in batch.items()}).backward()
+            step, place = divmod(state.batch, together)
+            size = min(together, count - step * together)
+            with mixed_precision(device, schedule.half):
+                value = loss(to_tensors(batch, device)) / size
+            scaler.scale(value).backward()
+            state.batch += 1
+            if place + 1 < size:
+                continue
+            pace = _pace(state.epoch * steps + step, schedule.epochs * steps, schedule.warm_up)
+            for group in optimiser.param_groups:
+                group["lr"] = group["peak"] * pace
+            scaler.unscale_(optimiser)
             nn.utils.clip_grad_norm_(weights, schedule.clip, foreach=True)
-            optimiser.step()
-            step += 1
+            scaler.step(optimiser)
+            scaler.update()
+            optimiser.zero_grad()
+            if after_step:
+                after_step()
         network.eval()
-        if validation_loss is None:
-            continue
-        if (current := validation_loss()) < best:
-            best, best_epoch = current, epoch
-            best_state = {name: value.clone() for name, value in network.state_dict().items()}
-        elif epoch - best_epoch >= schedule.patience:
-            break
-    if best_state is not None:
-        network.load_state_dict(best_state)
-    return best_epoch
+        state.epoch, state.batch = state.epoch + 1, 0
+        if validation_loss and (current := validation_loss()) < state.best:
+            state.best, state.best_epoch = current, state.epoch
+            state.best_weights = {name: value.clone() for name, value in learnt(network).items()}
+    if state.best_weights:
+        restore(network, state.best_weights)
+    return state.best_epoch or state.epoch
+
+
+def learnt(network: nn.Module) -> Tensors:
+    """The tensors that training can change."""
+    weights = (pair for pair in network.named_parameters() if pair[1].requires_grad)
+    return {name: value.detach() for name, value in chain(weights, network.named_buffers())}
+
+
+def restore(network: nn.Module, weights: Tensors) -> None:
+    for name, value in learnt(network).items():
+        value.copy_(weights[name])
+
+
+def to_tensors(batch: Batch, device: torch.device) -> Tensors:
+    return {name: torch.as_tensor(array, device=device) for name, array in batch.items()}
+
+
+def mixed_precision(device: torch.device, half: torch.dtype | None) -> torch.autocast:
+    return torch.autocast(device.type, half, enabled=half is not None)
+
+
+def _pace(step: int, steps: int, warm_up: float) -> float:
+    rise = min(1, (step + 1) / max(1, warm_up * steps))
+    return rise * (1 + math.cos(math.pi * step / steps)) / 2
+
+
+def _optimiser(
+    network: nn.Module, schedule: Schedule, rates: Mapping[nn.Module, float], state: State
+) -> torch.optim.AdamW:
+    own = {weight: rate for part, rate in rates.items() for weight in part.parameters()}
+    named = {name: weight for name, weight in network.named_parameters() if weight.requires_grad}
+    by_rate: dict[float, list[Tensor]] = {}
+    for weight in named.values():
+        by_rate.setdefault(own.get(weight, schedule.learning_rate), []).append(weight)
+    groups = [{"params": weights, "peak": rate} for rate, weights in by_rate.items()]
+    optimiser = torch.optim.AdamW(groups, weight_decay=schedule.weight_decay, fused=True)
+    for name, weight in named.items():
+        optimiser.state[weight] = state.moments.setdefault(name, {})
+    return optimiser

@@ -6,16 +6,15 @@ from base64 import b64encode
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache
-from importlib.resources import files
 
 import numpy as np
-from jinja2 import Environment, StrictUndefined
+from PIL import Image
 
 from ...encoders.images import BadImage, decode, read_image
 from ...featurestore import Store
-from ...queries.output import writing
 from .charts import Curves, curves
 from .metrics import LOWER_IS_BETTER, TITLES
+from .pages import write_page
 from .results import Evaluation
 from .scored import Scored
 
@@ -45,17 +44,11 @@ def write_report(
         except BadImage:
             return None
         small.thumbnail((PICTURE_PIXELS, PICTURE_PIXELS))
-        small.info.clear()  # Or the file's comment would travel with the page.
-        small.save(data := io.BytesIO(), "JPEG", quality=75)
-        return "data:image/jpeg;base64," + b64encode(data.getvalue()).decode()
+        return inline_jpeg(small)
 
-    pages = Environment(
-        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
-    )
-    parts = files(__package__ or "")
-    page = pages.from_string((parts / "report.html").read_text("utf-8")).render(
-        plots=pages.from_string((parts / "charts.html").read_text("utf-8")).module,
-        style=pages.from_string((parts / "style.html").read_text("utf-8")).module,
+    write_page(
+        __package__,
+        path,
         result=result,
         sections=[
             (summary, each.run, _mistakes(each))
@@ -66,8 +59,12 @@ def write_report(
         titles=TITLES,
         lower_is_better=LOWER_IS_BETTER,
     )
-    with writing(path) as draft:
-        draft.write_text(page, "utf-8", errors="replace")
+
+
+def inline_jpeg(picture: Image.Image) -> str:
+    picture.info.clear()  # Or the file's comment would travel with the page.
+    picture.save(data := io.BytesIO(), "JPEG", quality=75)
+    return "data:image/jpeg;base64," + b64encode(data.getvalue()).decode()
 
 
 def _charts(scored: Sequence[Scored]) -> list[tuple[str, list[Curves]]]:

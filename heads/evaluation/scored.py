@@ -57,7 +57,7 @@ def score_split(
 
     columns = list(dict.fromkeys(["id", "image", "text", FILES, run.target]))
     expressions = {slice_column(position): sql for position, sql in enumerate(by)}
-    memes = read_memes(db, run, columns, split, where, expressions)
+    memes = read_memes(db, run, columns, split, where, expressions, progress)
     ids = memes.rows["id"].to_pylist()
     if len(set(ids)) < len(ids):
         raise HmfsError("--by gives several rows for a meme. Give it the list, without unnest.")

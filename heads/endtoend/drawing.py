@@ -1,0 +1,51 @@
+"""A page that shows where a network looked, in each picture and in each caption."""
+
+import os
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from ...encoders.images import BadImage, decode, read_image
+from ..evaluation.pages import check_report, write_page
+from ..evaluation.report import PICTURE_PIXELS, inline_jpeg
+from ..predict import Prediction
+from .outputs import Attention
+
+MEMES_SHOWN = 200
+_GLOW = (255, 110, 0)
+
+
+def draw_attention(
+    run: str, predictions: Sequence[Prediction], path: str | os.PathLike[str]
+) -> None:
+    check_report(path)
+    looks = [(p, p.explanation.attention) for p in predictions if p.explanation]
+    looks = [(prediction, attention) for prediction, attention in looks if attention]
+    memes = [_shown(*look) for look in looks[:MEMES_SHOWN]]
+    write_page(__package__, path, "attention.html", run=run, memes=memes, count=len(looks))
+
+
+def _shown(prediction: Prediction, attention: Attention) -> dict[str, Any]:
+    most = max((share for _, share in attention.words), default=1)
+    return {
+        "prediction": prediction,
+        "picture": _glowing(attention),
+        "peak": np.max(attention.picture) * np.size(attention.picture),
+        "words": [(word, share, share / most) for word, share in attention.words],
+    }
+
+
+def _glowing(attention: Attention) -> str | None:
+    """The picture in grey, and in orange where the attention is above an even share."""
+    try:
+        picture = decode(read_image(attention.image), PICTURE_PIXELS)
+    except BadImage:
+        return None
+    picture.thumbnail((PICTURE_PIXELS, PICTURE_PIXELS))
+    excess = (np.array(attention.picture) - np.mean(attention.picture)).clip(0)
+    strength = Image.fromarray((210 * excess / max(excess.max(), 1e-9)).astype(np.uint8))
+    strength = strength.resize(picture.size, Image.Resampling.BILINEAR)
+    glow, grey = Image.new("RGB", picture.size, _GLOW), picture.convert("L").convert("RGB")
+    return inline_jpeg(Image.composite(glow, grey, strength))

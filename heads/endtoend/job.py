@@ -1,0 +1,130 @@
+"""The steps of training: survey the memes, say what it will cost, cache them, train each fold."""
+
+import hashlib
+import json
+import shutil
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from ...featurestore import Feature, HmfsError, Progress
+from ...featurestore.arrays import positions
+from ...featurestore.progress import log
+from ...queries import Database
+from ..crossfit import Examples
+from ..estimators.loop import learnt, restore
+from ..training_set import TrainingSet, count_left_out, spelt
+from .batches import Cache, opened, prepared
+from .forecast import duration, try_out
+from .machine import Machine
+from .memes import stored_memes
+from .model import Facts, Model, Network
+from .saved import build
+from .training import Trained, Trainer
+
+_TRIAL_MEMES = 4
+
+
+@dataclass(frozen=True)
+class Job:
+    db: Database
+    model: Model
+    feature: Feature
+    machine: Machine
+    workspace: Path
+    progress: Progress
+
+    def train(
+        self, data: TrainingSet, every_fold: bool, scored: int
+    ) -> tuple[Facts, Network, TrainingSet, dict[int, Trained]]:
+        """The data comes back less the memes that could not be read."""
+        rows = positions(data.rows["id"], self.db.snapshot.memes(["id"])["id"])
+        facts, seed = self._survey(rows, data.examples.y), self.feature.recipe["seed"]
+        network = build(self.model, facts, len(data.classes), seed, self.machine)
+        start = {name: value.to("cpu", copy=True) for name, value in learnt(network).items()}
+        folds, cache = _watched(data.examples, every_fold), Cache(self.workspace)
+        trained = {}
+        with torch.random.fork_rng(devices=[]):
+            self._announce(network, rows, data, folds, len(rows) - len(cache), scored)
+            restore(network, start)
+            data = self._without_unread(data, self._fill(cache, network, rows))
+            if not (folds := _usable(folds, data.examples)):
+                raise HmfsError("too few training memes can be read to train on. Add more.")
+            folder = self.workspace / _digest(self.model, data.examples)
+            folder.mkdir(exist_ok=True)
+            trainer = Trainer(
+                self.model, network, self.machine, cache, data.examples, folder, seed, self.progress
+            )
+            for number, fold in enumerate(folds, 1):
+                restore(network, start)
+                title = f"training, fold {number} of {len(folds)}" if every_fold else "training"
+                trained[fold] = trainer.trained(fold, title)
+        return facts, network, data, trained
+
+    def _survey(self, rows: np.ndarray, y: np.ndarray) -> Facts:
+        """As JSON gives it back, so that training builds the network that loading will."""
+        whole = [not meme.reason for meme in stored_memes(self.db, self.feature, rows, "training")]
+        memes = (opened(meme, False) for meme in stored_memes(self.db, self.feature, rows[whole]))
+        return json.loads(json.dumps(self.model.survey(memes, y[whole])))
+
+    def _announce(
+        self,
+        network: Network,
+        rows: np.ndarray,
+        data: TrainingSet,
+        folds: list[int],
+        unprepared: int,
+        scored: int,
+    ) -> None:
+        spread = np.unique(np.linspace(0, len(rows) - 1, _TRIAL_MEMES).astype(int))
+        sample = list(stored_memes(self.db, self.feature, rows[spread]))
+        costs = try_out(self.model, network, self.machine, sample, len(data.classes))
+        watched, epochs = int(np.isin(data.examples.folds, folds).sum()), self.model.epochs
+        trained = len(rows) * len(folds) - watched
+        seconds = costs.seconds(unprepared, epochs * trained, epochs * watched, scored)
+        weights = sum(weight.numel() for weight in network.parameters() if weight.requires_grad)
+        log.info(
+            f"Training {weights:,} weights of {self.feature.name} on {len(rows):,} memes, on "
+            f"{self.machine}. Expected time: {duration(seconds)} if all {epochs} epochs are needed."
+        )
+
+    def _fill(self, cache: Cache, network: Network, rows: np.ndarray) -> list[str | None]:
+        memes = stored_memes(self.db, self.feature, rows[len(cache) :])
+        ready = prepared(network, memes, "image" in self.model.reads, self.machine)
+        for held in cache.extend(ready):
+            self.progress("preparing", held, len(rows))
+        return cache.reasons()
+
+    def _without_unread(self, data: TrainingSet, reasons: list[str | None]) -> TrainingSet:
+        left_out = count_left_out([reason for reason in reasons if reason], len(reasons))
+        kept, old = np.flatnonzero([reason is None for reason in reasons]), data.examples
+        if len(set(old.y[kept])) < len(data.classes):
+            shutil.rmtree(self.workspace)
+            raise HmfsError(
+                f"no training meme {'of one class ' * bool(len(kept))}can be read: "
+                f"{spelt(left_out)}. Ingest them with their images."
+            )
+        weight = None if old.weight is None else old.weight[kept]
+        examples = Examples(old.ids[kept], kept, old.y[kept], old.folds[kept], weight)
+        return replace(data, examples=examples, rows=data.rows.take(kept), left_out=left_out)
+
+
+def _watched(examples: Examples, every_fold: bool) -> list[int]:
+    """All the folds, or the one that is most like a fair sample."""
+    folds, share = list(range(examples.fold_count)), 1 / examples.fold_count
+
+    def oddness(fold: int) -> tuple[int, float]:
+        held = examples.folds == fold
+        return -len(set(examples.y[held])), abs(held.mean() - share)
+
+    return folds if every_fold else [min(folds, key=oddness)]
+
+
+def _usable(folds: list[int], examples: Examples) -> list[int]:
+    return [fold for fold in folds if 0 < (examples.folds == fold).mean() < 1]
+
+
+def _digest(model: Model, examples: Examples) -> str:
+    return hashlib.sha256(json.dumps(asdict(model)).encode() + examples.digest()).hexdigest()[:16]

@@ -1,0 +1,119 @@
+"""Trains a network on all of train but one fold, which it watches to know when to stop."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ...featurestore import HmfsError, Progress
+from ...featurestore.progress import log
+from ..crossfit import Examples
+from ..estimators.loop import Schedule, Tensors, learnt, mixed_precision, to_tensors, train
+from ..evaluation.metrics import auroc
+from .batches import Cache, Epochs
+from .checkpoints import Checkpoint, read_tensors, write_tensors
+from .curve import Epoch
+from .machine import Machine
+from .model import Model, Network
+
+
+@dataclass(frozen=True)
+class Trained:
+    weights: Tensors
+    curve: list[Epoch]
+    outputs: np.ndarray
+    """The log-probabilities of the fold's memes."""
+
+
+@dataclass(frozen=True)
+class Trainer:
+    model: Model
+    network: Network
+    machine: Machine
+    cache: Cache
+    examples: Examples
+    """Each one's `x` is its number in the cache."""
+    folder: Path
+    seed: int
+    progress: Progress
+
+    def trained(self, fold: int, title: str) -> Trained:
+        """Goes on from the checkpoint, if there is one. A fold that is done is only read."""
+        done, held = self.folder / f"fold-{fold}.safetensors", self.examples.folds == fold
+        checkpoint = Checkpoint(self.folder / f"checkpoint-{fold}.safetensors", self.network)
+        if not done.exists():
+            curve = [asdict(epoch) for epoch in self._train(fold, checkpoint, title)]
+            outputs = self._outputs(self.examples.x[held]).tolist()
+            write_tensors(done, learnt(self.network), {"curve": curve, "outputs": outputs})
+        checkpoint.path.unlink(missing_ok=True)
+        weights, notes = read_tensors(done)
+        curve = [Epoch(**epoch) for epoch in notes["curve"]]
+        return Trained(weights, curve, np.array(notes["outputs"]))
+
+    def _train(self, fold: int, checkpoint: Checkpoint, title: str) -> list[Epoch]:
+        model, examples, held = self.model, self.examples, self.examples.folds == fold
+        state, notes = checkpoint.load()
+        if notes:
+            log.info(f"Resuming in epoch {state.epoch + 1}, after batch {state.batch:,}.")
+        curve = [Epoch(**epoch) for epoch in notes["curve"]] if notes else []
+        losses = torch.tensor(notes["losses"] if notes else 0.0, device=self.machine.device)
+        weight = np.ones(len(held)) if examples.weight is None else examples.weight
+        labels = {
+            "target": np.eye(examples.classes, dtype=np.float32)[examples.y[~held]],
+            "weight": weight[~held].astype(np.float32),
+        }
+        batches = Epochs(self.cache, examples.x[~held], labels, model.batch_size, self.seed, state)
+        total = model.epochs * len(batches)
+
+        def loss(batch: Tensors) -> Tensor:
+            value = self.network.loss(batch)
+            losses.add_(value.detach())
+            return value
+
+        def after_step() -> None:
+            checkpoint.save_if_due(state, {"curve": list(map(asdict, curve)), "losses": losses})
+            self.progress(title, state.epoch * len(batches) + state.batch, total)
+
+        def watch() -> float:
+            y, outputs = examples.y[held], self._outputs(examples.x[held])
+            ranking = auroc(y, np.exp(outputs)) if len(set(y)) > 1 else None
+            error = -float(outputs[np.arange(len(y)), y].mean())
+            curve.append(Epoch(fold, state.epoch, losses.item() / len(batches), error, ranking))
+            losses.zero_()
+            log.info(curve[-1])
+            # Calibration mends the overconfidence that raises the loss, so the ranking decides.
+            return error if ranking is None else -ranking
+
+        schedule = Schedule(
+            model.epochs,
+            model.learning_rate,
+            model.weight_decay,
+            model.patience,
+            model.warm_up,
+            accumulation=model.accumulation,
+            half=self.machine.half,
+        )
+        self.progress(title, state.epoch * len(batches) + state.batch, total)
+        kept = train(
+            self.network,
+            batches,
+            loss,
+            schedule,
+            validation_loss=watch,
+            rates=self.network.rates(),
+            state=state,
+            after_step=after_step,
+        )
+        self.progress(title, total, total)
+        return [epoch.marked(kept) for epoch in curve]
+
+    def _outputs(self, numbers: np.ndarray) -> np.ndarray:
+        device, size = self.machine.device, self.model.batch_size
+        parts = (self.cache.batch(numbers[at : at + size]) for at in range(0, len(numbers), size))
+        with torch.no_grad(), mixed_precision(device, self.machine.half):
+            logits = torch.cat([self.network(to_tensors(part, device)) for part in parts])
+        if not logits.isfinite().all():
+            raise HmfsError("training diverged, to scores that are NaN. Set a lower learning_rate.")
+        return logits.float().log_softmax(dim=1).cpu().numpy()
