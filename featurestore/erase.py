@@ -117,7 +117,7 @@ def _sweep_journals(store: Store) -> None:
         if feature := snapshot.versions.get(folder.name):
             state = snapshot.state(feature)
             waiting = state["key"].filter(~mask(pc.equal(state["outcome"], DONE)))
-            Journal(store, feature).load().keep_only(waiting)
+            Journal(store, feature).load(errors=True).keep_only(waiting)
         elif folder.is_dir():
             shutil.rmtree(folder)
 

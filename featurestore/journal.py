@@ -35,11 +35,12 @@ class Journal:
     def __len__(self) -> int:
         return sum(map(len, self._files.values()))
 
-    def load(self) -> "Journal":
-        """Takes in earlier jobs' values. Their errors may have passed, so those are tried again."""
+    def load(self, errors: bool = False) -> "Journal":
+        """Takes in earlier jobs' values. Their errors may have passed, so a job leaves them out."""
         for path in sorted(self._folder.glob("*.arrow")):
             with suppress(FileNotFoundError), pa.OSFile(str(path)) as file:
-                self._files[path] = _succeeded(pa.ipc.open_file(file).read_all())
+                rows = pa.ipc.open_file(file).read_all()
+                self._files[path] = rows if errors else _succeeded(rows)
         return self
 
     def append(self, rows: pa.Table) -> None:
@@ -66,11 +67,13 @@ class Journal:
 
     def keep_only(self, keys: pa.ChunkedArray) -> None:
         """Erases every other key's value."""
-        old = list(self._folder.glob("*"))  # With whatever a killed job left half written.
         kept = keys.filter(pc.is_in(keys, self.keys()))
-        for rows in list(self._files.values()):
-            if len(wanted := rows.filter(pc.is_in(rows["key"], kept))):
-                self.append(wanted)
-        for path in old:
-            self._files.pop(path, None)
+        for path in list(self._folder.glob("*")):  # With whatever a killed job left half written.
+            if (rows := self._files.pop(path, None)) is not None:
+                wanted = rows.filter(pc.is_in(rows["key"], kept))
+                if len(wanted) == len(rows) > 0:
+                    self._files[path] = rows
+                    continue
+                if len(wanted):
+                    self.append(wanted)
             path.unlink()
