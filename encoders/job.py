@@ -101,13 +101,14 @@ class Job:
                 progress(self.encoder.name, recorder.seen, len(self.todo))
 
     def _memes(self, rows: np.ndarray) -> list[Meme]:
+        files = rows
         if self.encoder.reads == "image":
             # Of several memes with the same picture, read one whose file is still there.
             keys = self._state["key"]
             readable = self.snapshot.memes([STAMP])[STAMP].is_valid()
             twins = positions(keys.take(rows), pc.if_else(readable, keys, None))
-            rows = np.where(twins >= 0, twins, rows)
-        stored = self.snapshot.take(["image", "text", IMAGE_HASH], rows)
+            files = np.where(twins >= 0, twins, rows)
+        stored = self.snapshot.take(["image", "text", IMAGE_HASH], files)
         memes = [
             Meme(None if image is None else self.store.locate(image), text, image_hash)
             for image, text, image_hash in zip(*stored.to_pydict().values(), strict=True)

@@ -120,6 +120,15 @@ def test_crops_take_the_fast_path_through_the_gate(store, tmp_path, monkeypatch)
 
 
 @tiny
+def test_a_repost_that_was_not_chosen_hides_no_boxes(store, tmp_path):
+    PICTURE.save(tmp_path / "a.png")
+    put(store, {"id": ["first", "repost"], "image": [str(tmp_path / "a.png")] * 2})
+    embed(store, "resnet50_grid", settings={"size": 32})
+    result = embed(store, "attributes", where="id = 'repost'", settings=SMALL)
+    assert (result.computed, result.failed) == (2, 0)
+
+
+@tiny
 def test_the_grid_is_the_last_layer_of_timm_and_a_region_is_the_mean_under_its_box(store, tmp_path):
     PICTURE.save(tmp_path / "a.png")
     put(store, {"id": ["a"], "image": [str(tmp_path / "a.png")]})

@@ -83,8 +83,9 @@ def _read(file: Path) -> tuple[Any, dict[str, Any]]:
             "runs no code from a checkpoint. Set weights to a .pt file that ultralytics trained."
         ) from None
     model: Any = checkpoint.get("ema") or checkpoint.get("model")
-    head = model.model[-1] if isinstance(model, tasks.DetectionModel) else None
-    if head is None or type(head) not in (modules.Detect, modules.v10Detect) or head.cv2 is None:
+    head: Any = getattr(model, "model", [None])[-1]
+    # A checkpoint that was fused for end-to-end use has lost the branch that gives candidates.
+    if type(head) not in (modules.Detect, modules.v10Detect) or head.cv2 is None:
         raise HmfsError(
             "the YOLO weights are not those of a detector of plain boxes. "
             "Set weights to a .pt file that was trained with: yolo detect train"
