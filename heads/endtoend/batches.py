@@ -3,6 +3,7 @@
 import json
 import math
 from collections.abc import Iterable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -13,7 +14,7 @@ from safetensors import safe_open
 from safetensors.numpy import save
 
 from ...encoders import BadInput, Hardware
-from ...encoders.running import in_parallel, picture_of
+from ...encoders.running import picture_of
 from ...featurestore.files import replacing
 from ..estimators.loop import Batch, State, Tensors, mixed_precision, to_tensors
 from .machine import Machine
@@ -42,8 +43,13 @@ def prepared(
         except BadInput as error:
             return str(error)
 
+    def decoded(waiting: Iterator[Unopened]) -> Iterator[Arrays | str]:
+        with ThreadPoolExecutor(min(Hardware().cores, 8)) as pool:
+            while some := list(islice(waiting, SHARD)):
+                yield from pool.map(arrays, some)
+
     network.eval()
-    for each in in_parallel(arrays, memes, min(Hardware().cores, 8)):
+    for each in decoded(iter(memes)):
         if isinstance(each, str):
             yield each
             continue
