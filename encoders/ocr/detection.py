@@ -1,6 +1,7 @@
 """Finding lines of text. The network marks the core of each line, which is then grown back."""
 
 import math
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -22,6 +23,9 @@ _MOST_ENLARGED, _LONGEST, _NARROWEST = 2, 4096, 96
 class Detector:
     def __init__(self, model: Path, side: int, hardware: Hardware) -> None:
         self._network, self._side = Compiled(model, "fp32", hardware), side
+        # Each stream keeps the memory of its largest input, so large inputs share a single one.
+        single = replace(hardware, few=True)
+        self._large = self._network if hardware.few else Compiled(model, "fp32", single)
 
     def __call__(self, picture: Image.Image) -> list[Box]:
         """Most memes have large letters, so it looks closely only when a quick look finds none."""
@@ -40,7 +44,8 @@ class Detector:
         top, left = (max(_NARROWEST - side, 0) // 2 for side in (height, width))
         bottom, right = max(_NARROWEST - height, 0) - top, max(_NARROWEST - width, 0) - left
         seen = np.pad(seen, [(0, 0), (0, 0), (top, bottom), (left, right)], "edge")
-        heat = self._network(seen)[0, 0, top : top + height, left : left + width]
+        network = self._large if width * height > 2 * self._side**2 else self._network
+        heat = network(seen)[0, 0, top : top + height, left : left + width]
         return _boxes(heat, picture.width / width, picture.height / height)
 
 
