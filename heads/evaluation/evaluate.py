@@ -42,14 +42,14 @@ def evaluate(
     out-of-fold scores, never on the memes being measured. `report` names an HTML file to write.
     """
     from ...queries import Database
-    from ...queries.output import check_destination
+    from .pages import check_report
 
     if prevalence is not None and not 0 < prevalence < 1:
         raise HmfsError(
             f"--prevalence is {prevalence:g}. Give a share between 0 and 1, such as 0.01 or 1%."
         )
-    if report is not None and check_destination(report).suffix.lower() not in (".html", ".htm"):
-        raise HmfsError(f"the report is a web page, but its name is '{report}'. End it in .html.")
+    if report is not None:
+        check_report(report)
     by = [by] if isinstance(by, str) else by
     chosen = [with_threshold(find_run(store, run), threshold, precision, recall) for run in runs]
     _check_comparable(chosen)
