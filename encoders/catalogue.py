@@ -5,7 +5,6 @@ from contextlib import suppress
 from dataclasses import fields, replace
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any
-from typing import Any
 
 from ..featurestore import Feature, HmfsError, unknown
 from .encoder import Encoder
