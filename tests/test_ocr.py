@@ -208,6 +208,22 @@ def test_a_bare_picture_gets_the_vector_of_its_words(store, folder, tiny_models,
     assert embed(store, "distilbert", exact=True).computed == 0
 
 
+def test_labelled_memes_are_ready_before_the_others_are_read(store, folder, tiny_models):
+    for name in "abcde":
+        meme("meme", name * 3).save(folder / f"{name}.png")
+    ingest(store, folder)
+    put(store, {"id": ["b.png", "e.png"], "label": [0, 1]})
+    ready = []
+
+    def progress(what, done, total):
+        if (what, done, total) == ("ocr", 0, 3):
+            ready.extend(id for id, vector in column(store, "distilbert").items() if vector)
+
+    embed(store, "distilbert", exact=True, progress=progress)
+    assert ready == ["b.png", "e.png"]
+    assert all(column(store, "distilbert").values())
+
+
 def test_a_language_makes_a_version_that_later_jobs_keep(store, folder, hmfs, no_tesseract):
     meme("so much", "to read").save(folder / "a.png")
     ingest(store, folder)

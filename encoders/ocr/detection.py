@@ -17,7 +17,7 @@ _CORE, _SURE, _GROWTH = 0.3, 0.5, 1.6  # As PP-OCR has them.
 _FEWEST_PIXELS = 8
 _SMALL_PRINT = 16
 """Lines less high than this, as the network sees them, are often missed or run together."""
-_MOST_ENLARGED, _LONGEST, _NARROWEST = 2, 4096, 96
+_MOST_ENLARGED, _MOST_PIXELS, _LONGEST, _NARROWEST = 2, 1_500_000, 4096, 96
 
 
 class Detector:
@@ -52,7 +52,7 @@ class Detector:
 def _scale(picture: Image.Image, side: int) -> float:
     """A long picture, such as a comic strip, counts as several."""
     short, long = sorted(picture.size)
-    area = side * side * min(max(long / short / 1.5, 1), 4)
+    area = min(side * side * min(max(long / short / 1.5, 1), 4), _MOST_PIXELS)
     return min(math.sqrt(area / (short * long)), _MOST_ENLARGED, _LONGEST / long)
 
 

@@ -15,7 +15,7 @@ from .tamil import Spotter, read_tamil
 _LEGIBLE, _DOUBTFUL = 0.7, 0.9
 """Below the first confidence a line is dropped. Below the second it may be in another script."""
 _MOST_LINES, _MOST_LENGTH = 200, 2500
-"""The work that one picture may cost. Length is in line heights, each about two letters."""
+"""The work that one picture may cost. Length is in line heights, each two to four letters."""
 
 
 @dataclass(frozen=True)
