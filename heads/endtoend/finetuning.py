@@ -33,7 +33,7 @@ from .job import Job
 from .machine import Machine, explaining_memory
 from .memes import stored_memes
 from .model import Model, find_model
-from .outputs import NETWORK, keep_outputs
+from .outputs import NETWORK, keep_outputs, stored_features
 from .saved import Scorer, save_network, with_weights
 
 _ONLY_FOR_HEADS = {"pseudo_labels", "pseudo_split", "blend", "tune_on"}
@@ -147,7 +147,7 @@ def _key(network: Feature, data: TrainingSet, machine: Machine) -> str:
 
 def _run(job: Job, request: Request, data: TrainingSet) -> FinetuneResult:
     db, name = job.db, job.feature.name
-    later = _dev_and_test(db, data, request.judged)
+    later = _dev_and_test(db, job.feature, data, request.judged)
     unscored = stored_memes(db, job.feature, later)
     facts, network, data, trained = job.train(data, request.options.ensemble, len(later))
 
@@ -182,8 +182,14 @@ def _run(job: Job, request: Request, data: TrainingSet) -> FinetuneResult:
     return FinetuneResult(**vars(result), curve=curve, plot=plot, device=str(job.machine))
 
 
-def _dev_and_test(db: Database, data: TrainingSet, judged: str | None) -> np.ndarray:
+def _dev_and_test(
+    db: Database, network: Feature, data: TrainingSet, judged: str | None
+) -> np.ndarray:
+    """The rows of those that have the features which the network reads."""
     memes = db.select([ROW, "id", "split"], where=judged)
     apart = mask(pc.is_in(memes["split"], pa.array(["dev", "test"])))
     held_out = mask(pc.is_in(memes["id"], pa.array(data.held_out, pa.string())))
-    return memes[ROW].to_numpy()[apart | held_out]
+    rows = memes[ROW].to_numpy()[apart | held_out]
+    for feature in stored_features(network):
+        rows = rows[db.snapshot.covered(feature)[rows]]
+    return rows

@@ -10,7 +10,6 @@ from ...encoders import NewMeme
 from ...encoders.new_memes import as_input, encode_values
 from ...encoders.running import Meme as Input
 from ...featurestore import Feature
-from ...featurestore.columns import IMAGE_HASH
 from ...queries import Database
 from ...queries.absence import reasons_absent, require_embedded
 from .outputs import stored_features
@@ -41,12 +40,12 @@ def stored_memes(
         unread = ~snapshot.covered(ocr)[rows]
 
     def page(part: slice) -> Iterator[Unopened]:
-        memes = snapshot.take(["id", "image", "text", IMAGE_HASH], rows[part]).to_pylist()
+        memes = snapshot.take(["id", "image", "text"], rows[part]).to_pylist()
         values = {feature.name: snapshot.values(feature, rows[part]) for feature in features}
         texts = snapshot.values(ocr, rows[part]) if ocr and not unread[part].all() else []
         for place, meme in enumerate(memes):
             image = db.store.locate(meme["image"]) if meme["image"] else None
-            given = Input(image, meme["text"] or "", meme[IMAGE_HASH])
+            given = Input(image, meme["text"] or "")
             reason = next(filter(None, (gap[part][place] for gap in gaps)), None)
             own = {name: column[place] for name, column in values.items()}
             unopened = Unopened(meme["id"], given, own, reason)

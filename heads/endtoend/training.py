@@ -83,8 +83,8 @@ class Trainer:
             curve.append(Epoch(fold, state.epoch, losses.item() / len(batches), error, ranking))
             losses.zero_()
             log.info(curve[-1])
-            # Calibration mends the overconfidence that raises the loss, so the ranking decides.
-            return error if ranking is None else -ranking
+            # Calibration mends the overconfidence that raises the loss, so that only breaks ties.
+            return error if ranking is None else 1e-9 * error - ranking
 
         schedule = Schedule(
             model.epochs,
