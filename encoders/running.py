@@ -79,16 +79,16 @@ class Running:
     """A loaded encoder. A `rider` is a cheap one that gets the same decoded pictures."""
 
     def __init__(self, encoder: Encoder, model: Model, rider: Encoder | None = None) -> None:
-        self._encoder, self._model = encoder, model
+        self._encoder, self._model, self._rider = encoder, model, rider
         self._turns = threading.Semaphore(model.workers)
-        self._steps = [(encoder, self._encode), *([(rider, rider.encode)] if rider else [])]
 
     def run(self, memes: Sequence[Meme]) -> Generator[tuple[list[int], list[Values]]]:
         """Yields each batch's places among `memes`, and the encoder's and the rider's values."""
 
         def work(places: list[int]) -> tuple[list[int], list[Values]]:
             inputs = [_or_error(input_for, self._encoder, memes[place]) for place in places]
-            return places, [_values(encoder, encode, inputs) for encoder, encode in self._steps]
+            ridden = [_values(self._rider, self._rider.encode, inputs)] if self._rider else []
+            return places, [_values(self._encoder, self._encode, inputs), *ridden]
 
         # One thread more than the model can use, so that the next batch is always decoded.
         return _as_completed(work, self._batches(memes), self._model.workers + 1)

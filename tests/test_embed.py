@@ -1,6 +1,8 @@
 """The embed job's promises, with encoders that count their calls."""
 
+import gc
 import shutil
+import weakref
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,7 +12,7 @@ from kit import draw_memes, put
 from PIL import Image
 from toys import Toy, vector_of
 
-from hmfs.encoders import Encoder, NewMeme, embed, encode, hash_images
+from hmfs.encoders import Encoder, Model, NewMeme, embed, encode, hash_images
 from hmfs.featurestore import HmfsError, ingest, status
 from hmfs.queries import sql
 
@@ -49,6 +51,22 @@ def test_a_second_embed_loads_no_model_and_commits_nothing(store, memes, pixels)
     assert len(pixels.loads) == 1
     assert store.snapshot().dataset.version == version
     assert not list(store.journals.glob("*/*"))
+
+
+def test_a_model_is_freed_as_soon_as_its_job_ends(store, memes):
+    models = weakref.WeakSet()
+
+    class Watched(Toy):
+        def load(self, hardware):
+            models.add(model := Model(lambda inputs: self.encode(inputs)))
+            return model
+
+    gc.disable()  # The collector may not run before the next encoder's gigabyte is loaded.
+    try:
+        assert embed(store, Watched(reads="image")).computed == 8
+        assert not models
+    finally:
+        gc.enable()
 
 
 def test_identical_inputs_are_encoded_once_even_across_jobs(store, words):
