@@ -4,7 +4,7 @@ from typing import Annotated
 
 import typer
 
-from .fit import NameOption, SeedOption, TargetOption, print_fit
+from .fit import NameOption, SeedOption, TargetOption, print_fit, print_outcome
 from .options import JsonOption, StoreOption, WhereOption, parse_settings
 from .output import print_json, progress_bars, say
 
@@ -44,9 +44,16 @@ def finetune(
         )
     if as_json:
         print_json(result)
-    else:
-        print_fit(result)
-        say(f"\nLearning curve: {result.plot}")
+        return
+    [head] = result.heads
+    say(f"Run {result.run}: {result.target}, on {result.rows:,} memes in {result.seconds:,.0f} s")
+    kept = ", ".join(str(epoch.epoch) for epoch in result.curve if epoch.kept)
+    say(f"Kept epoch {kept}, with an AUROC of {head.auroc:.3f} on the watched part of train")
+    for note, value in head.learned.items():
+        if note != "epochs":
+            say(f"{note.replace('_', ' ').capitalize()}: {value}")
+    say(f"Learning curve: {result.plot}")
+    print_outcome(result)
 
 
 def ensemble(

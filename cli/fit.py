@@ -106,6 +106,10 @@ def print_fit(result: FitResult) -> None:
     if len(rows) > 1:
         rows.append(("blend", "", f"{result.fold_metrics['auroc'].value:.3f}", ""))
     print_table(["head", "share", "AUROC on folds", "settings"], rows)
+    print_outcome(result)
+
+
+def print_outcome(result: FitResult) -> None:
     memes = {"folds": "training memes, out of fold"}.get(result.scored_on)
     title = f"\nOn {result.scored_rows:,} {memes or f'{result.scored_on} memes'}"
     if result.threshold is None:

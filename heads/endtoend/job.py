@@ -85,10 +85,9 @@ class Job:
         trained = len(rows) * len(folds) - watched
         seconds = costs.seconds(unprepared, epochs * trained, epochs * watched, scored)
         weights = sum(weight.numel() for weight in network.parameters() if weight.requires_grad)
-        log.info(
-            f"Training {weights:,} weights of {self.feature.name} on {len(rows):,} memes, on "
-            f"{self.machine}. Expected time: {duration(seconds)} if all {epochs} epochs are needed."
-        )
+        name, memes = self.feature.name, len(rows)
+        log.info(f"Training {weights:,} weights of {name} on {memes:,} memes, on {self.machine}.")
+        log.info(f"Expected time: {duration(seconds)} if it runs to epoch {epochs}.")
 
     def _fill(self, cache: Cache, network: Network, rows: np.ndarray) -> list[str | None]:
         memes = stored_memes(self.db, self.feature, rows[len(cache) :])
