@@ -115,17 +115,24 @@ class ImageRecipe(Recipe):
         """Bytes, height by width by colour. The network itself normalises them."""
         resample, square = Image.Resampling[self.resample.upper()], (self.size, self.size)
         if not self.shortest_side:
-            return np.asarray(picture.resize(square, resample))
+            return np.asarray(self._scaled(picture, *square))
         shape = (1, 1) if self.squash else picture.size
         width, height = (int(self.shortest_side * side / min(shape)) for side in shape)
         whole = int if self.round_down else round
         left, top = (whole((side - self.size) / 2) for side in (width, height))
         box = (left, top, left + self.size, top + self.size)
         if max(shape) <= _THIN * min(shape):
-            return np.asarray(picture.resize((width, height), resample).crop(box))
+            return np.asarray(self._scaled(picture, width, height).crop(box))
         # Scaling only the middle rounds a little differently, but all of it could take gigabytes.
         middle = np.multiply(box, picture.size * 2) / ((width, height) * 2)
         return np.asarray(picture.resize(square, resample, tuple(middle)))
+
+    def _scaled(self, picture: Image.Image, width: int, height: int) -> Image.Image:
+        resample = Image.Resampling[self.resample.upper()]
+        # Each pass rounds. transformers always scales across first; timm lets Pillow choose.
+        if self.architecture != "timm":
+            picture = picture.resize((width, picture.height), resample)
+        return picture.resize((width, height), resample)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -80,6 +80,17 @@ def test_cutting_out_the_middle_equals_torchvision(size):
     np.testing.assert_array_equal(RESNET50.pixels(picture), expected)
 
 
+@pytest.mark.parametrize("size", [(640, 480), (501, 977), (166, 304)])
+def test_scaling_rounds_as_transformers_does(size):
+    from torchvision.transforms.v2 import functional
+
+    picture = Image.fromarray(
+        np.random.default_rng(0).integers(256, size=(*size[::-1], 3), dtype="B")
+    )
+    expected = functional.resize(functional.pil_to_tensor(picture), [224, 224]).permute(1, 2, 0)
+    assert (VIT.pixels(picture) != expected.numpy()).mean() < 0.02
+
+
 @pytest.mark.parametrize("size", [(1, 65_535), (65_535, 3)])
 def test_a_sliver_of_a_picture_is_not_scaled_whole(size):
     assert (CLIP.pixels(Image.new("RGB", size, "red")) == (255, 0, 0)).all()
