@@ -89,7 +89,7 @@ MBERT = TextRecipe(
     proven=True,
     pooling="cls",
     width=768,
-    fast=("bf16", "fp16"),  # In int8, some captions come out far from fp32.
+    fast=(),  # In int8 and in bf16 alike, some captions come out far from fp32.
 )
 XLM_ROBERTA = TextRecipe(
     name="xlm_roberta",
