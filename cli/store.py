@@ -30,6 +30,8 @@ def status(store: StoreOption = None, as_json: JsonOption = False) -> None:
     say()
     if not found.features:
         say("No features yet. Run: hmfs embed")
+        if found.runs:
+            say(f"\nRuns: {', '.join(found.runs)}")
         return
     print_table(
         ["feature", "version", "precision", "width", "covered", "failed", "missing", "size"],

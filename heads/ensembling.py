@@ -19,6 +19,7 @@ from .endtoend.outputs import is_network, network_files
 from .ensemble import Ensemble
 from .evaluation.metrics import auroc
 from .finishing import FitResult, HeadResult, Learnt, Request, finish
+from .inputs import stored_part
 from .plan import split_settings
 from .run import Run
 from .saving import from_column
@@ -83,6 +84,8 @@ def ensemble(
 
 
 def _open(db: "Database", names: Sequence[str]) -> list[Run]:
+    from ..queries.absence import embed_step
+
     runs = [Run.open(db.store, name) for name in dict.fromkeys(names)]
     if not runs:
         raise HmfsError("there is nothing to blend. Name some runs: hmfs ensemble RUN RUN")
@@ -92,6 +95,10 @@ def _open(db: "Database", names: Sequence[str]) -> list[Run]:
                 f"{runs[0].name!r} and {run.name!r} predict different things. "
                 "Blend runs that have the same target and classes."
             )
+        for feature in stored_part(run)[0]:
+            if feature.column not in db.snapshot.versions:
+                step = embed_step(db.snapshot, feature)
+                raise HmfsError(f"{run.name!r} reads {feature.name!r}. {step}")
         if changes := run.changes(db):
             log.warning(f"since {run.name!r} was fitted: {changes}.")
     return runs

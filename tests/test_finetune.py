@@ -54,6 +54,8 @@ def test_a_finetuned_model_is_an_ordinary_run(task, hmfs, tmp_path):
     assert evaluated.json["metrics"]["auroc"] == done.json["metrics"]["auroc"]
     assert len(ElementTree.parse(done.json["plot"]).findall(".//{*}polyline")) == 3
     assert list(task.scratch.iterdir()) == []
+    assert len(hmfs("sql", "FROM runs", "--json").json) == 1
+    assert "cnn-gru" in hmfs("status").out
 
     meme = memes(task)["m90"]
     [viewed] = hmfs("sql", "SELECT score FROM predictions WHERE id = 'm90'", "--json").json
@@ -199,6 +201,8 @@ def test_finetuned_runs_and_heads_blend_into_a_run_that_stands_alone(task, hmfs)
     assert new.explanation.attention
     assert new.explanation.precedents
     assert evaluate(task, ensemble(task, ["ensemble"]).run).rows == 20
+    delete(task, features="words")
+    assert "reads 'words'. The store has no version" in hmfs("ensemble", "ensemble").err
 
 
 def test_several_classes_and_no_splits(store, tmp_path):

@@ -8,10 +8,10 @@ from narrow import narrow_hub, narrow_towers  # noqa: F401
 from PIL import Image
 
 from hmfs.encoders.networks import load_model
-from hmfs.encoders.pretrained import ROBERTA, VIT
+from hmfs.encoders.pretrained import DISTILBERT, ROBERTA, VIT
 from hmfs.featurestore import Store
 from hmfs.heads import finetune, predict
-from hmfs.heads.endtoend import scratch
+from hmfs.heads.endtoend import machine, scratch
 from hmfs.heads.endtoend.batches import collate
 from hmfs.heads.endtoend.model import Meme
 from hmfs.heads.endtoend.vit_roberta import VitRoberta
@@ -19,7 +19,7 @@ from hmfs.heads.estimators.loop import Schedule, Shuffled, learnt, to_tensors, t
 
 CPU = torch.device("cpu")
 TOWERS = QUICK | {"tower_rate": 2e-3, "epochs": 6}
-pytestmark = pytest.mark.usefixtures("narrow_towers")
+narrow = pytest.mark.usefixtures("narrow_towers")
 
 
 @pytest.fixture(scope="module")
@@ -28,6 +28,7 @@ def task(tmp_path_factory):
     return draw_task(Store(folder / "store"), folder / "img")
 
 
+@narrow
 @pytest.mark.parametrize(
     ("model", "settings"),
     [
@@ -45,10 +46,13 @@ def test_a_model_learns_a_label_that_needs_picture_and_caption(task, model, sett
     result = finetune(task, model, settings=settings)
     assert result.scored_on == "dev"
     assert result.metrics["auroc"].value > 0.9
+    assert_scores_a_file_as_it_did_the_stored_meme(task, result.run)
 
-    [stored] = predict(task, result.run, where="id = 'm200'")
+
+def assert_scores_a_file_as_it_did_the_stored_meme(task, run):
+    [stored] = predict(task, run, where="id = 'm200'")
     [meme] = task.snapshot().take(["image", "text"], np.array([200])).to_pylist()
-    [new] = predict(task, result.run, meme["image"], text=meme["text"])
+    [new] = predict(task, run, meme["image"], text=meme["text"])
     assert new.score == pytest.approx(stored.score, abs=1e-6)
 
 
@@ -63,6 +67,15 @@ def test_with_one_input_a_model_stays_at_chance(task, monkeypatch, side, array):
     assert auroc.low < 0.5 < auroc.high
 
 
+@narrow
+def test_mixed_precision_while_training_leaves_scoring_in_float32(task, monkeypatch):
+    monkeypatch.setattr(machine, "_fast_half", lambda device: torch.bfloat16)
+    settings = TOWERS | {"mixed_precision": True, "epochs": 1}
+    result = finetune(task, "vit-roberta", settings=settings)
+    assert result.device == "cpu in bfloat16"
+    assert_scores_a_file_as_it_did_the_stored_meme(task, result.run)
+
+
 def built(**settings):
     model = VitRoberta(**settings).suited_to(CPU)
     return model.build(model.recipes(), 2).eval()
@@ -75,21 +88,29 @@ def memes():
 
 
 @torch.no_grad()
-def assert_towers_match_the_library(network):
+def assert_towers_match_the_library(network, text=ROBERTA):
     alone = [to_tensors(collate([network.arrays(meme)]), CPU) for meme in memes()]
     cached = [{k: t[0].numpy() for k, t in network.frozen(each).items()} for each in alone]
-    batch, vit, roberta = to_tensors(collate(cached), CPU), load_model(VIT), load_model(ROBERTA)
+    batch, vit, roberta = to_tensors(collate(cached), CPU), load_model(VIT), load_model(text)
     images = [vit((each["image"] / 127.5 - 1).permute(0, 3, 1, 2))[0][:, 0] for each in alone]
     texts = [roberta(each["text"])[0][:, 0] for each in alone]
     assert network.image.summary(batch) == pytest.approx(torch.cat(images), abs=0.01)
     assert network.text.summary(batch) == pytest.approx(torch.cat(texts), abs=0.01)
 
 
+@narrow
 @pytest.mark.parametrize("tune", ["full", "top", "lora", "frozen"])
 def test_untrained_towers_give_the_librarys_first_tokens_through_cache_and_padding(tune):
     assert_towers_match_the_library(built(tune=tune))
 
 
+@pytest.mark.real
+@pytest.mark.parametrize("text", [ROBERTA, DISTILBERT], ids=lambda recipe: recipe.name)
+def test_the_published_towers_give_the_librarys_first_tokens(text):
+    assert_towers_match_the_library(built(text_encoder=text.name), text)
+
+
+@narrow
 def test_each_way_of_tuning_moves_its_own_weights():
     def moving(**settings):
         weights = built(**settings).image.named_parameters()
@@ -103,6 +124,7 @@ def test_each_way_of_tuning_moves_its_own_weights():
     assert moving(tune="full") == dict(built(tune="full").image.named_parameters()).keys()
 
 
+@narrow
 def test_lower_layers_learn_more_slowly():
     network = built(tune="full", tower_rate=1e-2, layer_decay=0.5)
     blocks, arrays = network.image.upper, collate([network.arrays(meme) for meme in memes()])

@@ -43,19 +43,20 @@ def prepared(
         except BadInput as error:
             return str(error)
 
+    def frozen(meme: Arrays | str) -> Tensors | str:
+        if isinstance(meme, str):
+            return meme
+        with torch.no_grad(), mixed_precision(machine.device, machine.half):
+            return network.frozen(to_tensors(collate([meme]), machine.device))
+
     def decoded(waiting: Iterator[Unopened]) -> Iterator[Arrays | str]:
         with ThreadPoolExecutor(min(Hardware().cores, 8)) as pool:
             while some := list(islice(waiting, SHARD)):
                 yield from pool.map(arrays, some)
 
     network.eval()
-    for each in decoded(iter(memes)):
-        if isinstance(each, str):
-            yield each
-            continue
-        with torch.no_grad(), mixed_precision(machine.device, machine.half):
-            frozen = network.frozen(to_tensors(collate([each]), machine.device))
-        yield frozen
+    with machine.narrowed(network):
+        yield from map(frozen, decoded(iter(memes)))
 
 
 def to_arrays(alone: Tensors) -> Arrays:

@@ -24,8 +24,8 @@ def write_tensors(path: Path, tensors: Tensors, notes: Any = None) -> None:
         save_file(plain, file, {"notes": json.dumps(notes, default=Tensor.tolist)})
 
 
-def read_tensors(path: Path, device: str = "cpu") -> tuple[Tensors, Any]:
-    with safe_open(path, "pt", device) as file:
+def read_tensors(path: Path) -> tuple[Tensors, Any]:
+    with safe_open(path, "pt") as file:
         tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
         return tensors, json.loads(file.metadata()["notes"])
 
@@ -41,16 +41,16 @@ class Checkpoint:
         self.due = time.monotonic() + SECONDS_APART
         if not self.path.exists():
             return State(), None
-        tensors, saved = read_tensors(self.path, str(next(self.network.parameters()).device))
+        tensors, saved = read_tensors(self.path)
         state, weights = State(**saved["counters"]), {}
+        parts = {"now": weights, "best": state.best_weights}
+        device = next(self.network.parameters()).device
         for key, tensor in tensors.items():
             part, name = key.split("/")
-            parts = {"now": weights, "best": state.best_weights}
-            # A clone, since the file is about to be replaced.
             if part in parts:
-                parts[part][name] = tensor.clone()
+                parts[part][name] = tensor.to(device, copy=True)
             else:
-                state.moments.setdefault(name, {})[part] = tensor.clone()
+                state.moments.setdefault(name, {})[part] = tensor.to(device, copy=True)
         restore(self.network, weights)
         return state, saved["notes"]
 

@@ -1,8 +1,8 @@
 """How long training will take and whether it fits, from a trial on a few memes."""
 
-import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from timeit import repeat
 from typing import Any
 
 import numpy as np
@@ -40,10 +40,8 @@ def try_out(
     """Refuses a job that cannot fit, which the system would kill without a word."""
 
     def timed(work: Callable[[], Any]) -> float:
-        began = time.perf_counter()
-        work()
-        machine.wait()
-        return time.perf_counter() - began
+        """The better of two, since the first sets up kernels and memory."""
+        return min(repeat(lambda: (work(), machine.wait()), number=1, repeat=2))
 
     def prepare(some: Sequence[Unopened], on: Machine) -> list[Arrays]:
         ready = prepared(network, some, "image" in model.reads, on)
@@ -61,7 +59,7 @@ def try_out(
         return Costs(0, 0, 0)
     count = len(sample)
     preparing = timed(lambda: prepare(memes, machine)) / count
-    exactly = timed(lambda: prepare(memes[:2], Machine(machine.device))) / 2
+    exactly = timed(lambda: prepare(memes[:1], Machine(machine.device)))
     one, two = (_saved_bytes(lambda n=n: step(sample[:1] * n)) for n in (2, 3))
     weights = sum(weight.nbytes for weight in network.parameters())
     weights += _COPIES * sum(weight.nbytes for weight in learnt(network).values())

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Self
 
 import torch
+from torch import nn
 
 from ...encoders import Hardware
 from ...featurestore import HmfsError
@@ -37,6 +38,19 @@ class Machine:
                 limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
         return min(limits)
 
+    @contextmanager
+    def narrowed(self, network: nn.Module) -> Iterator[None]:
+        """Converts frozen weights once, which mixed precision would do again for every meme."""
+        linears = [part for part in network.modules() if isinstance(part, nn.Linear)]
+        wide = {part: part.weight.data for part in linears if not part.weight.requires_grad}
+        try:
+            for part, weight in wide.items():
+                part.weight.data = weight.to(self.half)
+            yield
+        finally:
+            for part, weight in wide.items():
+                part.weight.data = weight
+
     def wait(self) -> None:
         """Until the device has done all that it was given."""
         if self.device.type != "cpu":
@@ -48,8 +62,9 @@ def _fast_half(device: torch.device) -> torch.dtype | None:
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
         return torch.bfloat16 if native else torch.float16
-    native = device.type == "cpu" and torch.cpu.get_capabilities().get("avx512_bf16")
-    return torch.bfloat16 if native else None
+    from ...encoders.cpu import has_bf16
+
+    return torch.bfloat16 if device.type == "cpu" and has_bf16() else None
 
 
 def memory_step(model: Model) -> str:
