@@ -8,6 +8,7 @@ import pytest
 import shapes
 import torch
 import transformers
+from fitted import fill
 from kit import draw_memes, put
 from PIL import Image
 
@@ -242,6 +243,12 @@ def test_momenta_fits_evaluates_predicts_and_exports(hmfs, store, tmp_path):
     for name in ("m", tmp_path / "out"):
         [new] = hmfs("predict", name, meme["image"], "--text", meme["text"], "--json").json
         assert new["score"] == pytest.approx(stored["score"], abs=1e-4)
+
+
+def test_momenta_wants_a_side_for_each_feature(hmfs, store):
+    fill(store)
+    refused = hmfs("fit", "--head", "momenta", "--set", "sides=[0,1,0,1,0]")
+    assert (refused.code, "sides has 5 entries" in refused.err) == (1, True)
 
 
 def test_momenta_pairs_features_by_what_they_read_in_any_order():

@@ -22,6 +22,7 @@ from hmfs.encoders.compiled import compiled_file
 from hmfs.encoders.objects import YOLO, yolo
 from hmfs.encoders.objects.checkpoints import contained
 from hmfs.encoders.objects.detecting import SIDES, overlaps
+from hmfs.encoders.runtimes import load_torch
 from hmfs.featurestore import HmfsError
 from hmfs.queries import sql
 
@@ -93,6 +94,15 @@ def test_boxes_equal_those_of_ultralytics(weights, size):
         assert [box["class"] for box in boxes] == [shapes.CLASSES[int(c)] for c in expected.cls]
         np.testing.assert_allclose([b["confidence"] for b in boxes], expected.conf, atol=0.02)
         np.testing.assert_allclose(sides_of(boxes), expected.xyxy, atol=1.5)
+
+
+def test_the_path_of_a_gpu_gives_the_same_candidates(weights):
+    recipe = YOLO.configured({"weights": weights}).recipe()
+    items = [(shapes.draw(drawn, sides), None) for sides, drawn in SCENES.values()]
+    compiled = recipe.load(Hardware("cpu")).encode(items)
+    for one, other in zip(compiled, load_torch(recipe, Hardware()).encode(items), strict=True):
+        np.testing.assert_allclose(one.sides, other.sides, atol=1e-3)
+        np.testing.assert_allclose(one.scores, other.scores, atol=1e-3)
 
 
 def test_other_weights_renew_the_crops_and_nothing_else(store, memes, weights, tmp_path):

@@ -7,7 +7,7 @@ from typing import Annotated, Any, ClassVar
 import torch
 from torch import Tensor, nn
 
-from ...featurestore import Feature
+from ...featurestore import Feature, HmfsError
 from ..settings import Kind, Width, whole
 from . import networks
 from .neural import Concat
@@ -74,7 +74,7 @@ class Momenta(Concat):
         widths = self._fused_widths()
         sides = list(self.sides or (place % 2 for place in range(len(widths))))
         if len(sides) != len(widths):
-            raise ValueError(f"sides needs one entry for each of {len(widths)} features")
+            raise HmfsError(f"sides has {len(sides)} entries. Give {len(widths)}, one a feature.")
         fusion = TwoSides(widths, self.projection, self.dropout, sides)
         return networks.Classifier(
             fusion, self.layers, self.hidden, self.dropout, self.input_dropout, len(self.classes_)
