@@ -61,10 +61,11 @@ def encoder_of(feature: Feature) -> Encoder:
             "lacks or has in an older form. Install or upgrade the package that provides it."
         )
     # A recipe leaves out what is None or False, which need not be the field's default.
-    absent: dict[str, Any] = {f.name: None for f in fields(kind) if f.compare}
+    absent = {f.name: None for f in fields(kind) if f.compare}
     values = {name: _restored(value) for name, value in recipe.items()}
     sources = {role: encoder_of(source) for role, source in feature.sources.items()}
-    return kind(**absent | values | sources | {"name": feature.name, "reads": feature.reads[0]})
+    given: Any = absent | values | sources | {"name": feature.name, "reads": feature.reads[0]}
+    return kind(**given)
 
 
 def _restored(value: Any) -> Any:
