@@ -21,12 +21,15 @@ def positions(wanted: Column, among: Column) -> np.ndarray:
 
 
 def joined(first: Column, second: Column) -> pa.Array:
-    return pa.concat_arrays([_whole(first), _whole(second).cast(first.type)])
+    added = _whole(second).cast(first.type)
+    return pa.concat_arrays([_whole(first), added]) if len(first) else added
 
 
 def scatter(column: Column, rows: np.ndarray, values: Column) -> pa.Array:
     """The column with new values at these rows."""
     order = np.arange(len(column))
+    if np.array_equal(rows, order):  # Spares two copies of what may be a gigabyte.
+        return _whole(values).cast(column.type)
     order[rows] = len(column) + np.arange(len(rows))
     return joined(column, values).take(order)
 
