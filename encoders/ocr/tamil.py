@@ -42,11 +42,13 @@ class Spotter:
         self._weights, self._bias = np.array(fitted["weights"]), fitted["bias"]
 
     def __call__(self, lines: Sequence[Image.Image]) -> list[bool]:
-        odds = [float(self.strokes(line) @ self._weights + self._bias) for line in lines]
         # A false alarm fails a meme where Tesseract is absent, so one line must be certain.
-        long = (o for o, line in zip(odds, lines, strict=True) if line.width > _LONG * line.height)
-        present = self._expected or max(long, default=0) > _CERTAIN
-        return [present and each > _POSSIBLE for each in odds]
+        long = (line for line in lines if line.width > _LONG * line.height)
+        present = self._expected or any(self._odds(line) > _CERTAIN for line in long)
+        return [present and self._odds(line) > _POSSIBLE for line in lines]
+
+    def _odds(self, line: Image.Image) -> float:
+        return float(self.strokes(line) @ self._weights + self._bias)
 
     def strokes(self, line: Image.Image) -> np.ndarray:
         return self._network(line_input(line))[0].mean(axis=(1, 2))
