@@ -140,8 +140,9 @@ def _read(db: Database, features: Sequence[Feature], memes: pa.Table) -> Matrix:
 def _dev(
     db: Database, features: Sequence[Feature], memes: pa.Table, classes: list
 ) -> tuple[np.ndarray, np.ndarray]:
+    """With no features, as for a network, `x` holds each meme's row in the table."""
     y = np.array([classes.index(v) if v in classes else -1 for v in memes["y"].to_pylist()], int)
-    x = _read(db, features, memes).x
+    x = _read(db, features, memes).x if features else memes[ROW].to_numpy()[:, None]
     usable = (y >= 0) & np.isfinite(x).all(axis=1)
     if len(set(y[usable])) < 2:
         raise HmfsError("dev has no embedded memes of two classes to tune on. Leave out tune_on.")

@@ -235,7 +235,7 @@ def test_running_out_of_memory_names_the_setting(task, hmfs, monkeypatch):
         (["--model", "vit_roberta"], "Did you mean 'vit-roberta'?"),
         (["--model", "cnn-gru", "--set", "epoch=3"], "Did you mean 'epochs'?"),
         (["--model", "cnn-gru", "--set", "size=100"], "a multiple of 16"),
-        (["--model", "cnn-gru", "--set", "tune_on=dev"], "`hmfs fit` alone"),
+        (["--model", "cnn-gru", "--set", "blend=mean"], "`hmfs fit` alone"),
         (["--model", "cnn-gru", "--where", "label = 1"], "label"),
         (["--model", "vit-roberta", "--set", "tune=some"], "one of full, top, lora"),
         (["--model", "self-attention", "--set", "tune=lora"], "--set pretrained=true"),

@@ -223,3 +223,11 @@ def test_the_ladder_gives_each_step_its_gain(store, tmp_path, hmfs):
     assert "on real reposts they are wrong" in done.out
     assert Run.open(store, "challenge-6-with-rules-quick").rules
     assert len(Run.open(store, "challenge-5-all-six-models-quick").summary["heads"]) == 6
+
+
+def test_as_published_a_network_stops_on_dev_and_says_so(store, tmp_path):
+    settings = task(store, tmp_path, "uniter", train=40, dev=20) | {"epochs": 3}
+    result = finetune(store, "uniter", settings=settings | {"tune_on": "dev"})
+    best = max(epoch.fold_auroc for epoch in result.curve)
+    assert result.metrics["auroc"].value == pytest.approx(best)
+    assert Run.open(store, result.run).tuned_on_dev

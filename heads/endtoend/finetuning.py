@@ -36,7 +36,7 @@ from .model import Model, find_model
 from .outputs import NETWORK, keep_outputs, stored_features
 from .saved import Scorer, save_network, with_weights
 
-_ONLY_FOR_HEADS = {"pseudo_labels", "pseudo_split", "blend", "tune_on"}
+_ONLY_FOR_HEADS = {"pseudo_labels", "pseudo_split", "blend"}
 
 
 @dataclass(frozen=True)

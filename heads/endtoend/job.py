@@ -11,6 +11,7 @@ import torch
 
 from ...featurestore import Feature, HmfsError, Progress
 from ...featurestore.arrays import positions
+from ...featurestore.features import KEY_COLUMNS
 from ...featurestore.progress import log
 from ...queries import Database
 from ..crossfit import Examples
@@ -49,13 +50,26 @@ class Job:
         with torch.random.fork_rng(devices=[]):
             self._announce(network, rows, data, folds, len(rows) - len(cache), scored)
             restore(network, start)
+            asked = data.examples.dev
             data = self._without_unread(data, self._fill(cache, network, rows))
-            if not (folds := _usable(folds, data.examples)):
+            examples, watched = data.examples, cache
+            if asked:
+                watched, dev = self._prepare_dev(network, *asked)
+                examples = replace(examples, dev=dev)
+            if not (folds := _usable(folds, examples)):
                 raise HmfsError("too few training memes can be read to train on. Add more.")
-            folder = self.workspace / _digest(self.model, data.examples)
+            folder = watched.folder / _digest(self.model, examples)
             folder.mkdir(exist_ok=True)
             trainer = Trainer(
-                self.model, network, self.machine, cache, data.examples, folder, seed, self.progress
+                self.model,
+                network,
+                self.machine,
+                cache,
+                watched,
+                examples,
+                folder,
+                seed,
+                self.progress,
             )
             for number, fold in enumerate(folds, 1):
                 restore(network, start)
@@ -95,6 +109,19 @@ class Job:
         for held in cache.extend(ready):
             self.progress("preparing", held, len(rows))
         return cache.reasons()
+
+    def _prepare_dev(
+        self, network: Network, x: np.ndarray, y: np.ndarray
+    ) -> tuple[Cache, tuple[np.ndarray, np.ndarray]]:
+        """A cache of dev, with the numbers and classes of the memes that could be read."""
+        log.info("Dev is watched in place of a fold of train.")
+        inputs = json.dumps(self.db.snapshot.take(["id", *KEY_COLUMNS], x[:, 0]).to_pydict())
+        cache = Cache(self.workspace / f"dev-{hashlib.sha256(inputs.encode()).hexdigest()[:16]}")
+        cache.folder.mkdir(exist_ok=True)
+        kept = np.flatnonzero([not reason for reason in self._fill(cache, network, x[:, 0])])
+        if not len(kept):
+            raise HmfsError("no dev meme can be read. Leave out tune_on.")
+        return cache, (kept, y[kept])
 
     def _without_unread(self, data: TrainingSet, reasons: list[str | None]) -> TrainingSet:
         left_out = count_left_out([reason for reason in reasons if reason], len(reasons))

@@ -33,6 +33,8 @@ class Trainer:
     network: Network
     machine: Machine
     cache: Cache
+    watched: Cache
+    """The same or, with `tune_on=dev`, that of dev."""
     examples: Examples
     """Each one's `x` is its number in the cache."""
     folder: Path
@@ -45,7 +47,7 @@ class Trainer:
         checkpoint = Checkpoint(self.folder / f"checkpoint-{fold}.safetensors", self.network)
         if not done.exists():
             curve = [asdict(epoch) for epoch in self._train(fold, checkpoint, title)]
-            outputs = self._outputs(self.examples.x[held]).tolist()
+            outputs = self._outputs(self.cache, self.examples.x[held]).tolist()
             write_tensors(done, learnt(self.network), {"curve": curve, "outputs": outputs})
         checkpoint.path.unlink(missing_ok=True)
         weights, notes = read_tensors(done)
@@ -77,7 +79,8 @@ class Trainer:
             self.progress(title, state.epoch * len(batches) + state.batch, total)
 
         def watch() -> float:
-            y, outputs = examples.y[held], self._outputs(examples.x[held])
+            numbers, y = examples.dev or (examples.x[held], examples.y[held])
+            outputs = self._outputs(self.watched, numbers)
             ranking = auroc(y, np.exp(outputs)) if len(set(y)) > 1 else None
             error = -float(outputs[np.arange(len(y)), y].mean())
             curve.append(Epoch(fold, state.epoch, losses.item() / len(batches), error, ranking))
@@ -109,9 +112,9 @@ class Trainer:
         self.progress(title, total, total)
         return [epoch.marked(kept) for epoch in curve]
 
-    def _outputs(self, numbers: np.ndarray) -> np.ndarray:
+    def _outputs(self, cache: Cache, numbers: np.ndarray) -> np.ndarray:
         device, size = self.machine.device, self.model.batch_size
-        parts = (self.cache.batch(numbers[at : at + size]) for at in range(0, len(numbers), size))
+        parts = (cache.batch(numbers[at : at + size]) for at in range(0, len(numbers), size))
         with torch.no_grad(), mixed_precision(device, self.machine.half):
             logits = torch.cat([self.network(to_tensors(part, device)) for part in parts])
         if not logits.isfinite().all():

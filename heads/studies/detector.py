@@ -15,7 +15,7 @@ def why_not_yolo(snapshot: Snapshot) -> str | None:
     recipe = configure(YOLO, snapshot, {}).recipe()
     # A study that began with DETR goes on with it, whatever the network does today.
     if not recipe.is_cached() and (STAND_IN in snapshot.features or is_offline_mode()):
-        return f"YOLO's weights are not on this machine. To get them: hmfs embed --encoder {CROPS}"
+        return f"its weights are not on this machine. To get them: hmfs embed --encoder {CROPS}"
     try:
         recipe.weights()
     except HmfsError as error:

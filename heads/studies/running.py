@@ -14,7 +14,7 @@ from ..evaluation.pages import check_report
 from ..evaluation.results import RULES_NOTE
 from ..evaluation.scored import Scored
 from .arms import QUICK_FINETUNE, QUICK_FIT, Trainer
-from .design import Arm, Fit, Study
+from .design import Arm, Study
 from .detector import CROPS, STAND_IN, why_not_yolo
 from .published import find_study
 from .report import write_report
@@ -47,7 +47,7 @@ def study(
 ) -> StudyResult:
     """Repeats a published study on the store. It embeds and trains only what is missing or stale.
 
-    `only` picks experiments by number. `as_published` tunes heads on dev, and measures the gain.
+    `only` picks experiments by number. `as_published` tunes on dev, and measures what that adds.
     An arm that cannot be trained is in `failures`, and the rest go on.
     """
     store, design = Store(store), name if isinstance(name, Study) else find_study(name)
@@ -62,7 +62,7 @@ def study(
     crops = any(CROPS in arm.needs()[0] for _, arm in _arms(design, only))
     if crops and sample.has_images and (why := why_not_yolo(store.snapshot())):
         design = design.with_feature(CROPS, STAND_IN)
-        notes.append(f"The crops come from DETR, where the study had YOLO: {why}")
+        notes.append(f"The crops come from DETR, not YOLO: {why}")
         log.info(notes[-1])
 
     trainer = Trainer(store, design, sample, quick, as_published, progress)
@@ -73,8 +73,7 @@ def study(
             continue
         try:
             blind = [trainer.scored(arm, seed, on_dev=False) for seed in range(seeds)]
-            twice = as_published and isinstance(arm, Fit)
-            seen = [trainer.scored(arm, seed, on_dev=True) for seed in range(seeds) if twice]
+            seen = [trainer.scored(arm, seed, on_dev=True) for seed in range(seeds) if as_published]
             trained.append(_Trained(number, arm, seen or blind, blind if seen else []))
         except HmfsError as error:
             failed[str(error)].append(f"{number} ({arm.name})")
@@ -147,13 +146,11 @@ def _cautions(
         )
     if added := [arm.optimism.value for arm in arms if arm.optimism]:
         yield (
-            f"As published, the heads were tuned on the dev memes that are reported. Against the "
+            f"As published, the arms were tuned on the dev memes that are reported. Against the "
             f"same arms tuned on folds of train, that adds {mean(added):+.3f} "
             f"{TITLES[trainer.study.metric]} on average, and {max(added):+.3f} at most. "
             "Do not expect it of new memes."
         )
-    if trainer.as_published and not all(each.blind for each in trained):
-        yield "Fine-tuned models never see dev, even as published: a fold of train stops them."
     if repeats := max(int(each.in_train.sum()) for each in scored):
         yield (
             f"Training memes or reposts of them make up {repeats:,} of the dev memes. "
