@@ -145,6 +145,18 @@ def test_padding_changes_no_score(name):
         assert torch.allclose(network(batch_of(network, MEMES)), alone, atol=1e-4)
 
 
+@pytest.mark.parametrize("name", [*PRESETS, "prompthate"])
+def test_it_trains_in_mixed_precision(name):
+    top = PROMPTS | {"tune": "top", "layers": 1}
+    network, _ = built(name, MEMES, **(top if name == "prompthate" else {"masked_regions": 0.5}))
+    labels = {"target": torch.eye(2)[[0, 1] * 3], "weight": 1}
+    with torch.autocast("cpu", torch.bfloat16):
+        loss = network.train().loss(batch_of(network, MEMES) | labels)
+    loss.backward()
+    assert all(w.grad.isfinite().all() for w in network.parameters() if w.grad is not None)
+    assert 0 < loss.item() < 20
+
+
 @pytest.mark.parametrize("name", ["uniter", "vilbert"])
 def test_masked_region_modelling_learns_to_fill_in_what_it_hides(name):
     torch.manual_seed(0)

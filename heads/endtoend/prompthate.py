@@ -76,7 +76,10 @@ class Prompted(Network):
 
     def frozen(self, batch: Tensors) -> Tensors:
         draws = [self.tower.frozen(self._draw(batch, draw)) for draw in range(self.model.draws)]
-        return batch | {name: torch.stack([d[name] for d in draws], dim=2) for name in draws[0]}
+        if not draws[0]:
+            return batch
+        # Under bfloat16 autocast, `stack` refuses float16.
+        return batch | {"text": torch.stack([d["text"].float() for d in draws], dim=2).half()}
 
     def forward(self, batch: Tensors) -> Tensor:
         """A step of training sees one draw of demonstrations. A score is the mean over all."""

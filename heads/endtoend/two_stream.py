@@ -52,12 +52,13 @@ class TwoStream(RegionNetwork):
         def new() -> Block:
             return Block.new(self.width, self.heads, self.model.dropout)
 
-        def across() -> list[Block]:
+        def across() -> tuple[Block, Block]:
             if not self.model.shares_attention:
-                return [new(), new()]
+                return new(), new()
             parts = [nn.Linear(self.width, self.width) for _ in range(4)]
             attention = nn.Sequential(*parts, nn.LayerNorm(self.width))
-            return [Glance.of(attention, self.heads, self.model.dropout, False)] * 2
+            shared = Glance.of(attention, self.heads, self.model.dropout, False)
+            return shared, shared
 
         stream = [self.block_of(layer) for layer in encoder.layer[: text + cross]]
         stream += [new() for _ in range(text + cross - len(stream))]

@@ -1,5 +1,7 @@
 """Whether a study's crops can come from YOLO, as published, or must come from DETR."""
 
+from typing import Any
+
 from ...encoders.objects import YOLO
 from ...encoders.versions import configure
 from ...featurestore import HmfsError, Snapshot
@@ -12,7 +14,8 @@ def why_not_yolo(snapshot: Snapshot) -> str | None:
 
     if CROPS in snapshot.features:
         return None
-    recipe = configure(YOLO, snapshot, {}).recipe()
+    detector: Any = configure(YOLO, snapshot, {})
+    recipe = detector.recipe()
     # A study that began with DETR goes on with it, whatever the network does today.
     if not recipe.is_cached() and (STAND_IN in snapshot.features or is_offline_mode()):
         return f"its weights are not on this machine. To get them: hmfs embed --encoder {CROPS}"
