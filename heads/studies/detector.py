@@ -1,6 +1,6 @@
 """Whether a study's crops can come from YOLO, as published, or must come from DETR."""
 
-from typing import Any
+from typing import Any, cast
 
 from ...encoders.objects import YOLO
 from ...encoders.versions import configure
@@ -14,8 +14,7 @@ def why_not_yolo(snapshot: Snapshot) -> str | None:
 
     if CROPS in snapshot.features:
         return None
-    detector: Any = configure(YOLO, snapshot, {})
-    recipe = detector.recipe()
+    recipe = cast(Any, configure(YOLO, snapshot, {})).recipe()
     # A study that began with DETR goes on with it, whatever the network does today.
     if not recipe.is_cached() and (STAND_IN in snapshot.features or is_offline_mode()):
         return f"its weights are not on this machine. To get them: hmfs embed --encoder {CROPS}"
