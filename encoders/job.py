@@ -84,7 +84,7 @@ class Job:
                     self._encode(running, rows, recorder, progress)
                 # Only whole fragments are committed, so that each is written once.
                 due = time.monotonic() - last_commit > COMMIT_SECONDS
-                if due or len(self._journal) > _COMMIT_ROWS:
+                if due or recorder.held() > _COMMIT_ROWS:
                     commit(span.stop)
         finally:
             commit(self.snapshot.rows)
@@ -153,6 +153,10 @@ class _Recorder:
         self.computed += results[0].errors.count(None)
         if time.monotonic() - self._flushed > JOURNAL_SECONDS:
             self.flush()
+
+    def held(self) -> int:
+        """How many values are in memory, journalled or not."""
+        return len(self._journals[0]) + sum(len(tables[0]) for tables in self._waiting)
 
     def flush(self) -> None:
         for journal, tables in zip(self._journals, zip(*self._waiting, strict=True), strict=False):
