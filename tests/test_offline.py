@@ -24,6 +24,8 @@ open(os.environ["ATTEMPTS"], "a").close()
 
 def test_the_main_job_is_offline_and_silent(tiny_caches, tmp_path):
     (tmp_path / "sitecustomize.py").write_text(WATCHER)
+    # As on a server: a dependency brings OpenCV, but there is no libGL for it.
+    (tmp_path / "cv2.py").write_text("raise ImportError('libGL.so.1: cannot open')")
     (home := tmp_path / "home").mkdir()
     # Nothing is inherited, since several libraries go quiet by themselves when `CI` is set.
     environment = {

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import urllib.request
+from ctypes.util import find_library
 from dataclasses import replace
 from importlib.util import find_spec
 from pathlib import Path
@@ -28,6 +29,7 @@ from hmfs.queries import sql
 
 pytestmark = [
     pytest.mark.skipif(not find_spec("ultralytics"), reason="needs the extra [yolo]"),
+    pytest.mark.skipif(sys.platform == "linux" and not find_library("GL"), reason="needs libGL"),
     pytest.mark.usefixtures("tiny_models", "no_download"),
 ]
 SCENES = {
