@@ -1,5 +1,7 @@
 """What every command has in common."""
 
+import json
+
 import pytest
 from kit import draw_memes, put
 
@@ -55,6 +57,16 @@ def test_the_demo_says_that_its_memes_are_synthetic(
     assert "synthetic" in result.out
     assert "$ hmfs predict demo" in result.out
     assert not store.path.exists()
+
+
+@pytest.mark.parametrize("label", [None, ["a", "b"]])
+def test_the_demo_searches_captions_that_it_cannot_train_on(
+    hmfs, store, tiny_models, tmp_path, label
+):
+    rows = [{"id": n, "text": f"caption {n}", "labels": label and label[n:]} for n in range(3)]
+    (file := tmp_path / "memes.json").write_text(json.dumps(rows))
+    steps = hmfs("demo", file, "--store", store.path, "--json").json["steps"]
+    assert [step["command"][0] for step in steps] == ["ingest", "embed", "sql", "similar"]
 
 
 def test_similar_finds_a_new_picture_by_the_image_feature(hmfs, tiny_models, tmp_path):
