@@ -86,15 +86,8 @@ class Runs:
         trained = pq.read_table(file, columns=["id"])["id"] if file.exists() else ids[:0]
         return len(trained.filter(pc.is_in(trained, ids)))
 
-    def deleted_memes(self, name: str) -> int:
-        """How many of the run's training memes have been deleted since it was fitted."""
-        import pyarrow.parquet as pq
-
-        file = self.folder(name) / "training.parquet"
-        return _deleted(pq.read_schema(file)) if file.exists() else 0
-
     def erase(self, ids: pa.Array | pa.ChunkedArray) -> None:
-        """Removes these memes from every run. Each file counts the rows that it has lost."""
+        """Removes these memes from every run."""
         import pyarrow.parquet as pq
 
         for unfinished in self.path.glob("*/.*.tmp"):
@@ -104,9 +97,7 @@ class Runs:
                 continue
             rows = pq.read_table(file)
             kept = rows.filter(pc.invert(pc.is_in(rows["id"], ids)))
-            if lost := len(rows) - len(kept):
-                count = {b"hmfs:deleted": str(_deleted(rows.schema) + lost)}
-                kept = kept.replace_schema_metadata((rows.schema.metadata or {}) | count)
+            if len(kept) < len(rows):
                 with replacing(file) as unfinished:
                     pq.write_table(kept, unfinished)
 
@@ -114,7 +105,3 @@ class Runs:
         found = [file.parent for file in self.path.glob("*/run.json")]
         found.sort(key=lambda folder: not folder.name.startswith(_ASIDE))
         return {folder.name.removeprefix(_ASIDE): folder for folder in found}
-
-
-def _deleted(schema: pa.Schema) -> int:
-    return int((schema.metadata or {}).get(b"hmfs:deleted", 0))

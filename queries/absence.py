@@ -35,10 +35,10 @@ def require_embedded(snapshot: Snapshot, feature: Feature, reasons: np.ndarray, 
 def embed_step(snapshot: Snapshot, feature: Feature) -> str:
     if not feature.reads:
         return "Ingest their vectors."
-    superseded = feature.column in snapshot.versions and snapshot.current[feature.name] != feature
     if feature.column not in snapshot.versions:
         return (
             f"The store has no version {feature.version} of it. "
             f"Run: hmfs embed --encoder {feature.column}"
         )
+    superseded = snapshot.current[feature.name] != feature
     return f"Run: hmfs embed --encoder {feature.column if superseded else feature.name}"
