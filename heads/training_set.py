@@ -15,7 +15,7 @@ from ..featurestore.features import DONE
 from ..featurestore.progress import log
 from ..featurestore.views import ROW, identifier
 from ..queries import Database, Matrix, read_matrix
-from ..queries.absence import NOT_EMBEDDED, reason_absent
+from ..queries.absence import NOT_EMBEDDED, reasons_absent
 from ..queries.groups import find_groups, read_identities
 from .crossfit import Examples, Pool
 from .folds import make_folds
@@ -164,10 +164,7 @@ def _default_features(db: Database, memes: pa.Table, also: Sequence[str]) -> lis
         )
 
     def outcomes(feature: Feature) -> set[str]:
-        state = snapshot.state(feature).take(memes[ROW])
-        lacking = state.filter(~mask(pc.equal(state["outcome"], DONE))).to_pylist()
-        done = {DONE} if len(lacking) < len(state) else set()
-        return done | {reason_absent(feature, meme["key"], meme["outcome"]) for meme in lacking}
+        return {why or DONE for why in reasons_absent(snapshot, feature, memes[ROW].to_numpy())}
 
     found = {feature: outcomes(feature) for feature in features}
     # An image feature of memes that are only captions would leave every one of them out.
