@@ -42,7 +42,7 @@ def finish_erasing(store: Store) -> None:
 def erase(store: Store, ids: Column, features: Sequence[Feature], runs: Sequence[str]) -> None:
     """Removes memes, features and runs, and every trace of them.
 
-    Runs go first, so that if this is cut short, what is left to do needs no list of ids.
+    Runs and reviews go first, so that if this is cut short, the rest needs no list of ids.
     """
     shutil.rmtree(store.scratch, ignore_errors=True)
     store.erasing.touch()
@@ -50,6 +50,7 @@ def erase(store: Store, ids: Column, features: Sequence[Feature], runs: Sequence
         store.runs.remove(name)
     if len(ids):
         store.runs.erase(ids)
+    store.reviews.erase(ids)
     _sweep_table(store)  # First too, to make room on a disk that is nearly full.
     store.change(lambda draft: _drop(draft, features))
     store.change(lambda draft: _rewrite(draft, ids))

@@ -10,18 +10,23 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .arrays import mask
+from .arrays import mask, positions, scatter
 from .columns import INTERNAL, escape, unescape
 from .errors import unknown
 from .features import DONE, KEY_COLUMNS, Feature, origin_of
+from .review_files import SCHEMA as REVIEW_SCHEMA
 
 META = b"hmfs:meta"
 CURRENT = b"hmfs:current"
 
 
 class Snapshot:
-    def __init__(self, dataset: lance.LanceDataset) -> None:
+    def __init__(self, dataset: lance.LanceDataset, reviews: pa.Table | None = None) -> None:
+        """With the rows of the reviews' table, `label` is the latest review, else the file's."""
         self.dataset = dataset
+        self._review_rows = REVIEW_SCHEMA.empty_table() if reviews is None else reviews
+        self.revision = dataset.version, len(self._review_rows)
+        """Differs after any commit or review."""
         self.schema: pa.Schema = dataset.schema
         saved = self.schema.metadata or {}
         self.meta: dict[str, Any] = json.loads(saved.get(META, "{}"))
@@ -36,6 +41,35 @@ class Snapshot:
         """All that is not a feature."""
         self.columns = [name for name in self.plain_columns if not name.startswith(INTERNAL)]
         """Id, image, text, label, split, and the data files' other columns."""
+
+    @cached_property
+    def unreviewed(self) -> "Snapshot":
+        """The same commit, with the labels that the files gave."""
+        return Snapshot(self.dataset)
+
+    @cached_property
+    def reviews(self) -> pa.Table:
+        """Every review, oldest first, with its `label` and `state`."""
+        from .reviewed import history, scheme_of
+
+        return history(self._review_rows, scheme_of(self.unreviewed))
+
+    @cached_property
+    def _reviewed(self) -> tuple[np.ndarray, pa.ChunkedArray]:
+        """For each meme, which of the labels that reviews give is its own, or -1."""
+        from .reviewed import CURRENT, in_state
+
+        current = in_state(self.reviews, CURRENT)
+        return positions(self.memes(["id"])["id"], current["id"]), current["label"]
+
+    def _with_reviews(self, memes: pa.Table, rows: slice | np.ndarray) -> pa.Table:
+        if not len(self._review_rows) or "label" not in memes.schema.names:
+            return memes
+        which, labels = self._reviewed[0][rows], self._reviewed[1]
+        if not len(at := np.flatnonzero(which >= 0)):
+            return memes
+        labels = scatter(memes["label"], at, labels.take(which[at]))
+        return memes.set_column(memes.schema.get_field_index("label"), "label", labels)
 
     @cached_property
     def spans(self) -> list[slice]:
@@ -72,7 +106,7 @@ class Snapshot:
         """Some columns of all rows, or of a run of rows, in the table's order."""
         window = {} if span is None else {"offset": span.start, "limit": span.stop - span.start}
         table = self.dataset.to_table([self.stored_name(name) for name in columns], **window)
-        return pa.table(table.columns, names=list(columns))
+        return self._with_reviews(pa.table(table.columns, names=list(columns)), span or slice(None))
 
     def take(self, columns: Sequence[str], rows: np.ndarray) -> pa.Table:
         """Some columns of the memes at these row numbers."""
@@ -80,7 +114,8 @@ class Snapshot:
         table = (
             self.dataset.take(pa.array(rows), stored) if len(rows) else self.schema.empty_table()
         )
-        return pa.table([table[name] for name in stored], names=list(columns))
+        memes = pa.table([table[name] for name in stored], names=list(columns))
+        return self._with_reviews(memes, np.asarray(rows, np.int64))
 
     def values(self, feature: Feature, rows: np.ndarray) -> pa.ChunkedArray:
         return self.take([feature.column], rows)[feature.column]

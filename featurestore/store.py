@@ -17,6 +17,7 @@ from .columns import SCHEMA
 from .draft import Draft
 from .errors import HmfsError
 from .files import replacing
+from .review_files import ReviewFiles
 from .runs import Runs
 from .snapshot import Snapshot
 
@@ -40,6 +41,7 @@ class Store:
         self.scratch = self.path / "scratch"
         """Work in progress, which `delete` and `compact` clear."""
         self.runs = Runs(self.path / "runs", self.scratch)
+        self.reviews = ReviewFiles(self.path / "reviews")
         self.erasing = self.path / "erasing"
         """Exists from the start of a `delete` until its last trace is gone."""
         self._marker = self.path / "hmfs.json"
@@ -82,15 +84,15 @@ class Store:
             shutil.rmtree(folder, ignore_errors=True)
         self._marker.unlink()
 
-    def snapshot(self) -> Snapshot:
-        """The latest commit."""
+    def snapshot(self, *, reviewed: bool = True) -> Snapshot:
+        """The latest commit. Edits start from the files' own labels, which are not `reviewed`."""
         self.check()
-        return Snapshot(lance.dataset(self.table))
+        return Snapshot(lance.dataset(self.table), self.reviews.read() if reviewed else None)
 
     def change(self, edit: Callable[[Draft], T]) -> T:
         """Commits an edit, making it again on the newer table if another writer gets in first."""
         while True:
-            draft = Draft(self.snapshot())
+            draft = Draft(self.snapshot(reviewed=False))
             began = time.monotonic()
             try:
                 result = edit(draft)

@@ -15,6 +15,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.dataset
 
+from .arrays import positions
 from .columns import FILES, INTERNAL
 from .features import DONE, Feature
 from .snapshot import Snapshot
@@ -88,7 +89,7 @@ def connect(store: Store, snapshot: Snapshot) -> duckdb.DuckDBPyConnection:
 
 
 def add_side_views(connection: duckdb.DuckDBPyConnection, store: Store, snapshot: Snapshot) -> None:
-    """Adds `features`, `failures`, `files`, `runs` and `predictions`."""
+    """Adds `features`, `failures`, `files`, `reviews`, `runs` and `predictions`."""
     text, number = pa.string(), pa.int64()
     about_feature = {"name": text, "version": text, "current": pa.bool_(), "precision": text}
     about_feature |= dict.fromkeys(["width", "covered", "failed", "missing", "bytes"], number)
@@ -102,6 +103,11 @@ def add_side_views(connection: duckdb.DuckDBPyConnection, store: Store, snapshot
     for name, (schema, rows) in tables.items():
         source = _register(connection, name, schema, _from_rows(schema, rows))
         connection.execute(f"CREATE VIEW {name} AS FROM {source}")
+    label = snapshot.schema.field("label").type
+    about_review = {"review": text, "id": text, "label": label, "file_label": label}
+    about_review |= {"queue": text, "reviewer": text, "time": pa.timestamp("us"), "state": text}
+    source = _register(connection, "reviews", about_review, _reviews(snapshot))
+    connection.execute(f"CREATE VIEW reviews AS FROM {source}")
 
     files = {name: store.runs.folder(name) / "predictions.parquet" for name in store.runs.names()}
     scored = [
@@ -183,6 +189,16 @@ def _failures(snapshot: Snapshot) -> Iterator[dict[str, Any]]:
             failed = memes.filter(pc.not_equal(memes[feature.outcome], DONE))
             for meme in failed.rename_columns(["id", "image", "reason"]).to_pylist():
                 yield meme | {"feature": feature.name, "version": feature.version}
+
+
+def _reviews(snapshot: Snapshot) -> Reader:
+    def read(columns: list[str]) -> Iterator[pa.RecordBatch]:
+        memes = snapshot.unreviewed.memes(["id", "label"])
+        rows = positions(snapshot.reviews["id"], memes["id"])
+        labels = memes["label"].take(pa.array(rows, mask=rows < 0))
+        yield from snapshot.reviews.append_column("file_label", labels).select(columns).to_batches()
+
+    return read
 
 
 def _runs(store: Store) -> Iterator[dict[str, Any]]:
