@@ -9,11 +9,10 @@ import pyarrow as pa
 
 from ..featurestore import Feature, HmfsError, Snapshot
 from ..featurestore.arrays import to_matrix, vector_width
-from ..featurestore.views import EVERYTHING, ROW, identifier
+from ..featurestore.paged import Paged
+from ..featurestore.views import ROW
 from .absence import embed_step, reasons_absent, require_embedded
 from .database import Database
-
-_BATCH_ROWS = 4096
 
 
 @dataclass(frozen=True)
@@ -72,13 +71,23 @@ def read_matrix(
     widths = tuple(_width(snapshot, feature) for feature in features)
     memes = db.select([ROW, *columns], where=where, split=split, expressions=expressions)
     rows = memes.column(0).to_numpy()
-    x = np.empty((len(rows), sum(widths)), dtype=np.float32)
+    x = np.asarray(page_vectors(snapshot, features, rows))
     gaps = np.full((len(rows), len(features)), None, dtype=object)
-    for index, (feature, width) in enumerate(zip(features, widths, strict=True)):
-        start = sum(widths[:index])
-        _copy(db, feature, rows, x[:, start : start + width])
+    for index, feature in enumerate(features):
         gaps[:, index] = reasons_absent(snapshot, feature, rows)
     return Matrix(memes.remove_column(0), x, tuple(features), widths, gaps, snapshot)
+
+
+def page_vectors(snapshot: Snapshot, features: Sequence[Feature], rows: np.ndarray) -> Paged:
+    """The features side by side, at these rows of the table. Nothing is read yet."""
+
+    def read(rows: np.ndarray) -> np.ndarray:
+        parts = [to_matrix(snapshot.values(feature, rows)) for feature in features]
+        if len(parts) == 1:
+            return parts[0]
+        return np.hstack([np.empty((len(rows), 0), np.float32), *parts])
+
+    return Paged(read, rows, sum(_width(snapshot, feature) for feature in features))
 
 
 def _width(snapshot: Snapshot, feature: Feature) -> int:
@@ -87,14 +96,3 @@ def _width(snapshot: Snapshot, feature: Feature) -> int:
     if not (width := vector_width(snapshot.kind(feature))):
         raise HmfsError(f"{feature.name!r} does not hold vectors. Choose other --features.")
     return width
-
-
-def _copy(db: Database, feature: Feature, rows: np.ndarray, into: np.ndarray) -> None:
-    """Streams one column, so that memory holds only the rows that were asked for."""
-    query = f"SELECT {identifier(ROW)}, {identifier(feature.column)} FROM {identifier(EVERYTHING)}"
-    place = np.full(db.snapshot.rows, -1)
-    place[rows] = np.arange(len(rows))
-    for batch in db.connection.sql(query).to_arrow_reader(_BATCH_ROWS):
-        places = place[batch.column(0).to_numpy()]
-        if (wanted := places >= 0).any():
-            into[places[wanted]] = to_matrix(batch.column(1))[wanted]
