@@ -13,6 +13,10 @@ def embed(
         list[str] | None,
         typer.Option(help="What to compute; repeat for several. Default: siglip2, siglip2_text."),
     ] = None,
+    column: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="What text encoders read in place of the caption."),
+    ] = None,
     exact: Annotated[bool, typer.Option("--exact", help="Use fp32, not the fast path.")] = False,
     where: WhereOption = None,
     retry_failed: Annotated[
@@ -34,6 +38,7 @@ def embed(
         result = encoders.embed(
             store,
             *names,
+            column=column or "text",
             exact=exact,
             where=where,
             retry_failed=retry_failed,

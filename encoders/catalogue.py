@@ -64,7 +64,8 @@ def encoder_of(feature: Feature) -> Encoder:
     absent = {f.name: None for f in fields(kind) if f.compare}
     values = {name: _restored(value) for name, value in recipe.items()}
     sources = {role: encoder_of(source) for role, source in feature.sources.items()}
-    given: Any = absent | values | sources | {"name": feature.name, "reads": feature.reads[0]}
+    reads = "text" if "text_column" in recipe else feature.reads[0]
+    given: Any = absent | values | sources | {"name": feature.name, "reads": reads}
     return kind(**given)
 
 

@@ -5,7 +5,6 @@ import os
 import subprocess
 import sys
 import tempfile
-from dataclasses import replace
 from importlib.metadata import version
 from pathlib import Path
 
@@ -31,7 +30,7 @@ def compiled_file(recipe: Recipe) -> Path:
 
 def compiled_folder(recipe: Recipe, runtime: str) -> Path:
     """What `runtime` needs of a recipe, built on first use. `assets` has no network in it."""
-    plain = replace(recipe, precision="fp32", uses=None, fallback=None)
+    plain = recipe.bare()
     folder = cache_folder() / f"{Path(recipe.repo).name}-{plain.feature.version}" / runtime
     if folder.exists():
         return folder

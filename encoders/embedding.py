@@ -22,6 +22,7 @@ from .job import Job
 from .origins import named_apart, resolve
 from .phash import PHASH
 from .running import encode_all
+from .text_columns import reading
 from .versions import check_settings, configure, continued, pinned
 
 
@@ -57,6 +58,7 @@ class EmbedResult:
 def embed(
     store: StoreLike,
     *encoders: str | Encoder | Feature | Sequence[str | Encoder | Feature],
+    column: str | Sequence[str] = "text",
     exact: bool = False,
     where: str | None = None,
     retry_failed: bool = False,
@@ -67,12 +69,13 @@ def embed(
     """Computes features for the memes that meet `where`. With no encoder, the default pair.
 
     An encoder is a name, an `Encoder`, or one stored version: `name@version` or a `Feature`.
+    `column` is what the text encoders read: the caption, another text column, or several.
     """
     store, settings = Store(store), settings or {}
     asked = [e for some in encoders for e in (some if isinstance(some, list | tuple) else [some])]
     with store.writing():
         snapshot = store.snapshot()
-        requests = [_request(store, snapshot, asked, settings) for asked in asked or DEFAULT]
+        requests = _requests(store, snapshot, asked, column, settings)
         requests = [(named_apart(e, [e for e, _ in requests]), fixed) for e, fixed in requests]
         check_settings([encoder for encoder, _ in requests], settings)
         session = _Session(store, Hardware(device), exact, retry_failed, progress)
@@ -101,18 +104,37 @@ def hash_images(store: StoreLike, progress: Progress = no_progress) -> Feature |
     return PHASH.feature
 
 
+def _requests(
+    store: Store,
+    snapshot: Snapshot,
+    asked: Sequence[Any],
+    column: str | Sequence[str],
+    settings: Mapping[str, Any],
+) -> list[tuple[Encoder, bool]]:
+    columns = [column] if isinstance(column, str) else list(column or ["text"])
+    others = [name for name in columns if name.strip().lower() != "text"]
+    asked = asked or (DEFAULT[1:] if others == columns else DEFAULT)
+    requests = [_request(store, snapshot, a, name, settings) for a in asked for name in columns]
+    if others and not any(encoder.text_column for encoder, _ in requests):
+        raise HmfsError(
+            f"none of these encoders can read the column {others[0]!r}. "
+            "Name a text encoder, such as roberta."
+        )
+    return requests
+
+
 def _request(
-    store: Store, snapshot: Snapshot, asked: Any, settings: Mapping[str, Any]
+    store: Store, snapshot: Snapshot, asked: Any, column: str, settings: Mapping[str, Any]
 ) -> tuple[Encoder, bool]:
     """The encoder, and whether its version is fixed."""
     if isinstance(asked, Feature):
         return encoder_of(asked), True
     if isinstance(asked, Encoder):
-        return resolve(asked, snapshot), False
+        return reading(resolve(asked, snapshot), column, snapshot), False
     asked = str(asked)  # A model's folder may be a Path.
     if re.fullmatch(r"[\w-]+@[0-9a-f]{6}", asked):
         return pinned(store, asked), True
-    return configure(resolve(asked, snapshot), snapshot, settings), False
+    return configure(reading(resolve(asked, snapshot), column, snapshot), snapshot, settings), False
 
 
 def _select(store: Store, snapshot: Snapshot, where: str | None) -> pa.Table:
@@ -131,7 +153,7 @@ def _look_at_images(
     store: Store, memes: pa.Table, encoders: list[Encoder], progress: Progress
 ) -> None:
     """Notices changes to the image files that these encoders depend on."""
-    visual = [encoder.reads == "image" for encoder in encoders]
+    visual = ["image" in encoder.feature.reads for encoder in encoders]
     if all(visual) and len(memes) and memes["image"].null_count == len(memes):
         raise HmfsError(
             "none of these memes has an image. "
@@ -184,7 +206,7 @@ class _Session:
         """Runs an encoder's sources and then the encoder. Returns it with its path settled."""
         if not len(memes):
             return encoder
-        if encoder.reads == "image" and memes["image"].null_count == len(memes):
+        if "image" in encoder.feature.reads and memes["image"].null_count == len(memes):
             log.warning("None of these memes has an image, so %r is skipped.", encoder.name)
             return encoder
         if encoder.uses:

@@ -8,6 +8,7 @@ from typing import Any, ClassVar, Self
 import pyarrow as pa
 
 from ..featurestore import Feature
+from ..featurestore.texts import OF_COLUMN
 from .hardware import Hardware
 
 _OUTSIDE_RECIPE = ("name", "reads", "uses", "fallback")
@@ -44,10 +45,14 @@ class Encoder:
     """An encoder of the image whose value this needs. `encode` then gets (image, value) pairs."""
     fallback: "Encoder | None" = None
     """An encoder of the image whose value's `text` is read where a meme has no caption."""
+    text_column: str | None = None
+    """The column that a text encoder reads in place of the caption: a file's, or that of `uses`."""
     about: str = field(default="", compare=False)
     licence: str = field(default="", compare=False)
     megabytes: int | None = field(default=None, compare=False)
     """The size of its download."""
+    paired: str | None = field(default=None, compare=False)
+    """The encoder of the other input whose vectors lie in the same space."""
 
     settings: ClassVar[tuple[str, ...]] = ()
     """The fields that users choose with `--set`, and that later jobs on a store inherit."""
@@ -93,10 +98,13 @@ class Encoder:
         named = (f.name for f in fields(self) if f.compare and f.name not in _OUTSIDE_RECIPE)
         values = {name: getattr(self, name) for name in named}
         recipe = {k: v for k, v in values.items() if v is not None and v is not False}
+        reads = self.reads
+        if self.text_column:
+            reads = "image" if self.uses else OF_COLUMN + self.text_column
         return Feature(
             self.name,
             json.loads(json.dumps({"kind": self.kind(), **recipe}, default=_nested)),
-            (self.reads,),
+            (reads,),
             uses=self.uses.feature if self.uses else None,
             fallback=self.fallback.feature if self.fallback else None,
         )

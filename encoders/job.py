@@ -16,6 +16,7 @@ from ..featurestore.arrays import Column, mask, positions
 from ..featurestore.columns import IMAGE_HASH, STAMP
 from ..featurestore.features import DONE
 from ..featurestore.journal import Journal, entries
+from ..featurestore.texts import as_text
 from ..featurestore.values import fill
 from .encoder import BadInput, Encoder, Model
 from .running import Meme, Running, Values, input_for, source_for
@@ -108,9 +109,10 @@ class Job:
             readable = self.snapshot.memes([STAMP])[STAMP].is_valid()
             twins = positions(keys.take(rows), pc.if_else(readable, keys, None))
             files = np.where(twins >= 0, twins, rows)
-        stored = self.snapshot.take(["image", "text", IMAGE_HASH], files)
+        [column] = self.feature.text_columns or ["text"]
+        stored = self.snapshot.take(["image", column, IMAGE_HASH], files)
         memes = [
-            Meme(None if image is None else self.store.locate(image), text, image_hash)
+            Meme(None if image is None else self.store.locate(image), as_text(text), image_hash)
             for image, text, image_hash in zip(*stored.to_pydict().values(), strict=True)
         ]
         needy = [place for place, meme in enumerate(memes) if source_for(self.encoder, meme)]

@@ -1,8 +1,9 @@
 """Features for memes that are in no store, by the code and the numeric path that fill a store."""
 
 import os
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -10,19 +11,24 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from ..featurestore import Feature, Progress, no_progress
+from ..featurestore import Feature, HmfsError, Progress, no_progress
 from ..featurestore.arrays import to_matrix
 from ..featurestore.progress import log
+from ..featurestore.texts import as_text
 from .catalogue import encoder_of
 from .encoder import BadInput, Encoder, Model
 from .hardware import Hardware
 from .running import Meme, Running, Values, source_for
+
+_Sources = dict[tuple[Feature, tuple[int, ...]], list[Any]]
 
 
 @dataclass(frozen=True)
 class NewMeme:
     image: str | os.PathLike[str] | None = None
     text: str = ""
+    columns: Mapping[str, Any] = field(default_factory=dict)
+    """A text or a list of words for each other column that is to be read."""
 
 
 @dataclass(frozen=True)
@@ -59,32 +65,40 @@ def encode_values(
     """Each feature's values, of any type."""
     hardware = Hardware(device)
     hardware = replace(hardware, few=len(memes) < hardware.cores)
-    given = list(map(as_input, memes))
-    sources: dict[Feature, list[Any]] = {}
-    return [_encode(encoder_of(f), given, hardware, sources, progress) for f in features]
+    given = {f: [as_input(meme, *f.text_columns) for meme in memes] for f in features}
+    sources: _Sources = {}
+    return [_encode(encoder_of(f), given[f], hardware, sources, progress) for f in features]
 
 
-def as_input(meme: NewMeme) -> Meme:
-    """Bytes of a command line that are not UTF-8 arrive as surrogates, which no tokenizer takes."""
-    caption = (meme.text or "").encode(errors="replace").decode().strip()
-    return Meme(None if meme.image is None else Path(meme.image), caption)
+def as_input(meme: NewMeme, column: str | None = None) -> Meme:
+    """With its caption, or with the text of another column."""
+    text = meme.text
+    if column:
+        given = {name.lower(): value for name, value in meme.columns.items()}
+        if column.lower() not in given:
+            option = shlex.quote(f"{column}=TEXT")
+            raise HmfsError(f"the column {column!r} is read too. Give it with --column {option}")
+        text = given[column.lower()]
+    # Bytes of a command line that are not UTF-8 arrive as surrogates, which no tokenizer takes.
+    text = as_text(text).encode(errors="replace").decode()
+    return Meme(None if meme.image is None else Path(meme.image), text)
 
 
 def _encode(
     encoder: Encoder,
     memes: list[Meme],
     hardware: Hardware,
-    sources: dict[Feature, list[Any]],
+    sources: _Sources,
     progress: Progress,
 ) -> Values:
     needy = [place for place, meme in enumerate(memes) if source_for(encoder, meme)]
     if needy and (source := source_for(encoder, memes[needy[0]])):
-        if source.feature not in sources:
+        if (key := (source.feature, tuple(needy))) not in sources:
             found = _encode(source, [memes[p] for p in needy], hardware, sources, progress)
             pairs = zip(found.values.to_pylist(), found.errors, strict=True)
-            sources[source.feature] = [BadInput(error) if error else v for v, error in pairs]
+            sources[key] = [BadInput(error) if error else v for v, error in pairs]
         memes = list(memes)
-        for place, value in zip(needy, sources[source.feature], strict=True):
+        for place, value in zip(needy, sources[key], strict=True):
             memes[place] = replace(memes[place], source=value)
 
     order: list[int] = []

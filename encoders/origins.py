@@ -11,7 +11,9 @@ from ..featurestore.fingerprints import digest
 from .catalogue import encoder_names, encoder_of, find_encoder
 from .encoder import Encoder
 from .endpoints import named_endpoint
+from .ocr import OCR
 from .recipes import Recipe
+from .text_columns import named_after_column
 from .weights import current_revision
 
 _CHOICES = ("image", "text", "cls", "mean", "max", "last")
@@ -23,6 +25,8 @@ def resolve(asked: str | Encoder, snapshot: Snapshot) -> Encoder:
         return _with_revision(asked, snapshot)
     if {asked, asked.lower()} & {*encoder_names()}:
         return _with_revision(find_encoder(asked), snapshot)
+    if on_column := named_after_column(asked.lower(), snapshot):
+        return _with_revision(on_column, snapshot)
     if (known := snapshot.features.get(asked.lower())) and (origin := known.recipe.get("origin")):
         # Only a folder is looked at anew: a stored origin must not count as naming a service.
         folder = Path(origin).is_absolute()
@@ -60,10 +64,16 @@ def _from_origin(typed: str, snapshot: Snapshot) -> Encoder:
     if not model:
         raise HmfsError(f"{typed!r} names no model. Put the model's name after the colon.")
     earlier = [f for f in _newest_first(snapshot) if f.recipe.get("origin") == origin]
-    name = earlier[0].name if earlier else _free_name(scheme, model, origin, snapshot)
+    earlier.sort(key=lambda feature: "text_column" in feature.recipe)
+    names = (feature.name for feature in earlier if "text_column" not in feature.recipe)
+    name = next(names, None) or _free_name(scheme, model, origin, snapshot)
     if scheme == "openai":
-        return named_endpoint(name, origin, model, list(map(encoder_of, earlier)))
-    return _recipe(name, origin, scheme, model, earlier)
+        found = named_endpoint(name, origin, model, list(map(encoder_of, earlier)))
+    else:
+        found = _recipe(name, origin, scheme, model, earlier)
+    # A model that has only read another column so far keeps its weights for the caption.
+    of_caption = {"name": name, "text_column": None, "uses": None, "fallback": OCR}
+    return replace(found, **of_caption) if found.text_column else found
 
 
 def _recipe(name: str, origin: str, scheme: str, model: str, earlier: list[Feature]) -> Encoder:

@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING, Any, Self
 import numpy as np
 from PIL import Image
 
+from ..featurestore import HmfsError
 from .encoder import Encoder, Model
 from .hardware import Hardware
 from .ocr import OCR
+from .tweets import normalise_tweet
 from .weights import cached_weights, fetch_weights
 
 if TYPE_CHECKING:
@@ -55,6 +57,10 @@ class Recipe(Encoder):
     def around(self, network: Network, folder: Path, gpu: bool) -> Model:
         """Puts the preprocessing in front of the network."""
         raise NotImplementedError
+
+    def bare(self) -> Self:
+        """Less all that leaves the network as it is, so that such recipes are compiled once."""
+        return replace(self, precision="fp32", uses=None, fallback=None, text_column=None)
 
     def weights(self) -> Path:
         return fetch_weights(self.repo, self.revision)
@@ -148,6 +154,18 @@ class TextRecipe(Recipe):
     dense: tuple[str, ...] | None = None
     """The model's subfolders that hold linear layers for after the pooling."""
     normalise: bool = False
+    tweets: bool = False
+    """Whether each text goes through `normalise_tweet` first."""
+
+    settings = ("tweets",)
+
+    def configured(self, settings: dict[str, Any]) -> Self:
+        if not isinstance(tweets := settings["tweets"], bool):
+            raise HmfsError(f"tweets cannot be {tweets!r}. It must be true or false.")
+        return replace(self, tweets=tweets)
+
+    def bare(self) -> Self:
+        return replace(super().bare(), tweets=False)
 
     def weights(self) -> Path:
         return fetch_weights(self.repo, self.revision, needs="tokenizer.json")
@@ -203,5 +221,6 @@ class TextRecipe(Recipe):
 
     def clean(self, caption: str) -> str:
         """Stray spaces, such as a removed hashtag leaves, can give a label away."""
+        caption = normalise_tweet(caption) if self.tweets else caption
         caption = (self.prompt or "") + " ".join(caption.split())
         return caption.lower() if self.lower_case else caption

@@ -18,6 +18,7 @@ from PIL import Image
 from ..featurestore import HmfsError
 from ..featurestore.arrays import is_vector, to_vectors
 from ..featurestore.fingerprints import digest
+from ..featurestore.texts import as_text
 from .encoder import BadInput, Encoder, Model
 from .images import BadImage, decode, read_image
 
@@ -31,6 +32,7 @@ _CHARACTERS_A_CAPTION = 150
 class Meme:
     image: Path | None
     text: str
+    """Its caption, or the other column that the encoder reads."""
     image_hash: str | None = None
     """If known, what the file's bytes must hash to."""
     source: Any = None
@@ -49,7 +51,7 @@ def input_for(encoder: Encoder, meme: Meme) -> Any:
     if isinstance(meme.source, BadInput):
         raise meme.source
     if encoder.reads == "text":
-        return meme.source["text"] if source_for(encoder, meme) else meme.text
+        return as_text(meme.source) if source_for(encoder, meme) else meme.text
     picture = picture_of(meme)
     return (picture, meme.source) if encoder.uses else picture
 

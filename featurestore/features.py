@@ -12,9 +12,10 @@ import pyarrow.compute as pc
 
 from .columns import IMAGE_HASH, INTERNAL, TEXT_HASH
 from .fingerprints import digest
+from .texts import OF_COLUMN, text_hashes
 
 KEY_COLUMNS = ["image", IMAGE_HASH, TEXT_HASH]
-"""What `Feature.keys` needs of a table."""
+"""What every feature's `key_columns` begin with."""
 
 DONE = ""
 """The outcome of a meme that has its value. A failure's is the reason; until then it is null."""
@@ -44,7 +45,7 @@ class Feature:
     name: str
     recipe: dict[str, Any] = field(hash=False)
     reads: tuple[str, ...] = ()
-    """The inputs (`image`, `text`) that decide its value. Users' own vectors read none."""
+    """What decides its value: `image`, `text` or `column:NAME`. Users' own vectors read none."""
     uses: "Feature | None" = None
     """A feature of the image that it is made from, as crops are from boxes."""
     fallback: "Feature | None" = None
@@ -75,6 +76,16 @@ class Feature:
         """Whether hmfs keeps it for its own use, out of `status` and the SQL views."""
         return bool(self.recipe.get("hidden"))
 
+    @property
+    def text_columns(self) -> list[str]:
+        """The data files' columns that it reads, besides the caption."""
+        return [name.removeprefix(OF_COLUMN) for name in self.reads if name.startswith(OF_COLUMN)]
+
+    @property
+    def key_columns(self) -> list[str]:
+        """What `keys` needs of a table."""
+        return [*KEY_COLUMNS, *self.text_columns]
+
     def keys(self, memes: pa.Table) -> pa.ChunkedArray:
         """What each meme's value depends on. Equal keys share a value; null means no input."""
         if not self.reads:
@@ -84,6 +95,7 @@ class Feature:
         if self.fallback:
             text = pc.if_else(uncaptioned(memes), image, text)
         hashes = {"image": image, "text": text}
+        hashes |= {OF_COLUMN + name: text_hashes(memes[name]) for name in self.text_columns}
         return pc.binary_join_element_wise(*(hashes[name] for name in self.reads), "+")
 
     def to_json(self) -> dict[str, Any]:

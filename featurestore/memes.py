@@ -63,7 +63,7 @@ def put_memes(store: Store, draft: Draft, upsert: Upsert) -> Counts:
     moved = changes["image"] | changes[STAMP]
     for feature in snapshot.versions.values():
         if feature.reads and rewritten.any():
-            _invalidate(store, draft, feature, before, after[: len(before)], moved)
+            _invalidate(store, draft, feature, stored, after[: len(stored)], moved)
 
     # A new stamp alone means that a file was touched, which changes no meme.
     updated = np.logical_or.reduce([rows for name, rows in changes.items() if name != STAMP])

@@ -10,11 +10,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .arrays import mask, positions, scatter
+from .arrays import Column, mask, positions, scatter
 from .columns import INTERNAL, escape, unescape
-from .errors import unknown
-from .features import DONE, KEY_COLUMNS, Feature, origin_of
+from .errors import HmfsError, unknown
+from .features import DONE, Feature, origin_of
 from .review_files import SCHEMA as REVIEW_SCHEMA
+from .texts import text_hashes
 
 META = b"hmfs:meta"
 CURRENT = b"hmfs:current"
@@ -94,7 +95,8 @@ class Snapshot:
     def feature_from(self, typed: str) -> Feature | None:
         """The feature that `embed` made of a model such as `hf:ORG/MODEL`, or of a folder."""
         origin = origin_of(typed)
-        return next((f for f in self.features.values() if f.recipe.get("origin") == origin), None)
+        made = [f for f in self.features.values() if f.recipe.get("origin") == origin]
+        return min(made, key=lambda feature: "text_column" in feature.recipe, default=None)
 
     def kind(self, feature: Feature) -> pa.DataType:
         return self.schema.field(feature.column).type
@@ -123,9 +125,25 @@ class Snapshot:
     def state(self, feature: Feature) -> pa.Table:
         """Each meme's `id`, `key` and `outcome`, for a feature that need not be stored yet."""
         stored = feature.column in self.versions
-        memes = self.memes(["id", *KEY_COLUMNS, *([feature.outcome] if stored else [])])
+        self.require_columns(feature)
+        memes = self.memes(["id", *feature.key_columns, *([feature.outcome] if stored else [])])
         outcome = memes[feature.outcome] if stored else pa.nulls(len(memes), pa.string())
         return pa.table({"id": memes["id"], "key": feature.keys(memes), "outcome": outcome})
+
+    def require_columns(self, feature: Feature) -> None:
+        """A run's feature may come from another store."""
+        if lacking := [name for name in feature.text_columns if name not in self.columns]:
+            raise HmfsError(
+                f"{feature.name!r} reads the column {lacking[0]!r}, which this store lacks. "
+                "Ingest a file that has it."
+            )
+
+    def column_hashes(self, features: Sequence[Feature], rows: np.ndarray) -> dict[str, Column]:
+        """For these rows, the hash of each other text column that the features read."""
+        for feature in features:
+            self.require_columns(feature)
+        names = sorted({name for feature in features for name in feature.text_columns})
+        return {f"{INTERNAL}hash:{n}": text_hashes(self.take([n], rows)[n]) for n in names}
 
     def bytes_of(self, feature: Feature) -> int:
         """The size of the files that hold the feature."""
