@@ -4,6 +4,7 @@ from .recipes import ImageRecipe, TextRecipe
 
 SIGLIP2 = ImageRecipe(
     name="siglip2",
+    paired="siglip2_text",
     about="SigLIP 2 B/16, the picture",
     repo="google/siglip2-base-patch16-224",
     revision="75de2d55ec2d0b4efc50b3e9ad70dba96a7b2fa2",
@@ -16,6 +17,7 @@ SIGLIP2 = ImageRecipe(
 )
 SIGLIP2_TEXT = TextRecipe(
     name="siglip2_text",
+    paired="siglip2",
     about="SigLIP 2 B/16, the caption",
     repo=SIGLIP2.repo,
     revision=SIGLIP2.revision,
@@ -114,6 +116,7 @@ XLNET = TextRecipe(
 )
 CLIP = ImageRecipe(
     name="clip",
+    paired="clip_text",
     about="CLIP ViT-B/32, the picture",
     repo="openai/clip-vit-base-patch32",
     revision=None,
@@ -129,6 +132,7 @@ CLIP = ImageRecipe(
 )
 CLIP_TEXT = TextRecipe(
     name="clip_text",
+    paired="clip",
     about="CLIP ViT-B/32, the caption",
     repo=CLIP.repo,
     revision=None,

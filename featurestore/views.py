@@ -1,7 +1,6 @@
 """A snapshot as DuckDB sees it. Lance only ever hands over whole columns; DuckDB does the rest."""
 
 import dataclasses
-import glob
 import json
 import tempfile
 import uuid
@@ -111,9 +110,8 @@ def add_side_views(connection: duckdb.DuckDBPyConnection, store: Store, snapshot
 
     files = {name: store.runs.folder(name) / "predictions.parquet" for name in store.runs.names()}
     scored = [
-        f"SELECT {literal(name)} AS run, * "
-        f"FROM read_parquet({literal(glob.escape(str(file)))}, hive_partitioning = false)"
-        for name, file in files.items()
+        f"SELECT {literal(name)} AS run, * FROM {_register(connection, f'{n}', *_parquet(file))}"
+        for n, (name, file) in enumerate(files.items())
         if file.exists()
     ]
     none = "SELECT '' AS run, '' AS id, 0::DOUBLE AS score, 0::BIGINT AS label WHERE false"
@@ -174,6 +172,17 @@ def _from_rows(schema: dict[str, pa.DataType], rows: Callable[[], Iterable[dict]
         yield pa.RecordBatch.from_pylist(list(rows()), pa.schema(schema)).select(columns)
 
     return read
+
+
+def _parquet(file: Path) -> tuple[dict[str, pa.DataType], Reader]:
+    """Read by Arrow, so that DuckDB can be denied all files."""
+    import pyarrow.parquet as pq
+
+    def read(columns: list[str]) -> Iterator[pa.RecordBatch]:
+        with pq.ParquetFile(file) as opened:
+            yield from (batch.select(columns) for batch in opened.iter_batches(columns=columns))
+
+    return {field.name: field.type for field in pq.read_schema(file)}, read
 
 
 def _features(snapshot: Snapshot) -> Iterator[dict[str, Any]]:

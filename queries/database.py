@@ -1,65 +1,98 @@
-"""The store's SQL views, with `nearest(feature, id, k := 10, filter := NULL)` beside them."""
+"""The store's SQL views, with the searches of `nearest.py` beside them."""
 
-import weakref
-from collections import defaultdict
-from typing import Any
+from copy import copy
+from typing import Any, Self
 
+import numpy as np
 import pyarrow as pa
 
-from ..featurestore import HmfsError
-from ..featurestore.selecting import Selector
-from .neighbours import SHOWN, search, stored_vectors, vector_feature
+from ..featurestore import Feature, HmfsError, Snapshot, StoreLike
+from ..featurestore.arrays import is_vector
+from ..featurestore.progress import log
+from ..featurestore.selecting import Parameters, Selector
+from ..featurestore.views import ROW
+from .nearest import Searches
+from .neighbours import Space
 
 
 class Database(Selector):
-    _error: HmfsError | None = None
+    """One commit of a store. Keep it between searches, and it keeps their vectors warm."""
 
-    def query(self, text: str) -> pa.Table:
-        self._error = None
-        try:
-            return super().query(text)
-        except HmfsError as wrapped_by_duckdb:
-            raise self._error or wrapped_by_duckdb from None
+    def __init__(
+        self, store: StoreLike = None, snapshot: Snapshot | None = None, *, exact: bool = False
+    ) -> None:
+        super().__init__(store, snapshot)
+        self.exact = exact
+        """Whether its searches bypass the vector index."""
+        self._spaces: dict[Feature, Space] = {}
+        self._readers: dict[tuple[Feature, str], Feature] = {}
+        self._searches: Searches | None = None
+
+    def stream(self, text: str, parameters: Parameters = None) -> pa.RecordBatchReader:
+        if self._searches:
+            self._searches.forget()
+        return super().stream(text, parameters)
+
+    def space(self, name: str | None, reads: str | None = None) -> Space:
+        """A feature's vectors. With no name, one that can be searched by `image` or `text`."""
+        feature = self.feature(name) if name else self._default(reads)
+        if feature not in self._spaces:
+            self._spaces[feature] = Space(self.snapshot, feature)
+        return self._spaces[feature]
+
+    def allowed(self, where: str | None) -> np.ndarray | None:
+        """Which memes meet a condition, if there is one."""
+        if where is None:
+            return None
+        allowed = np.zeros(self.snapshot.rows, dtype=bool)
+        allowed[self.select([ROW], where=where)[ROW].to_numpy()] = True
+        return allowed
+
+    def vector_for(self, feature: Feature, *, image: Any = None, text: str | None) -> np.ndarray:
+        """A picture or a phrase, as a query of this feature's vectors."""
+        from ..encoders import NewMeme, encode
+        from ..encoders.pairs import reader_for
+
+        if image is None and not (text or "").strip():
+            raise HmfsError("the phrase is empty. Give some words to search by.")
+        if (key := (feature, "text" if image is None else "image")) not in self._readers:
+            self._readers[key] = reader_for(*key, self.snapshot)
+        encoded = encode([self._readers[key]], [NewMeme(image, text or "")])
+        if reason := encoded.reasons[0]:
+            raise HmfsError(f"cannot use {image or 'the text'}: {reason}.")
+        return encoded.x
+
+    def twin(self) -> Self:
+        """The same commit and vectors on another connection, for use while this one is busy."""
+        twin = copy(self)
+        twin._searches, twin._ready_for_users = None, False
+        vars(twin).pop("connection", None)
+        return twin
+
+    def _default(self, reads: str | None) -> Feature:
+        """What reads the query itself first; then pictures, and the default encoders."""
+        snapshot = self.snapshot
+        usable = [f for f in snapshot.features.values() if is_vector(snapshot.kind(f))]
+        if reads:
+            from ..encoders.pairs import is_paired
+
+            usable = [f for f in usable if f.reads == (reads,) or is_paired(f)]
+        if not usable:
+            raise HmfsError(
+                f"the store has no {reads or 'vector'} feature to search. Run: hmfs embed"
+            )
+        chosen = min(
+            usable, key=lambda f: (f.reads != (reads or "image",), not f.name.startswith("siglip2"))
+        )
+        if len(usable) > 1 and chosen not in self._spaces:
+            others = ", ".join(f.name for f in usable if f != chosen)
+            log.info("Comparing by %r. Other features to choose from: %s.", chosen.name, others)
+        return chosen
 
     def _prepare_for_users(self) -> None:
         super()._prepare_for_users()
-        connection = self.connection
-        shown = {name: self.snapshot.schema.field(name).type for name in SHOWN}
-        self._found = pa.list_(pa.struct({"id": pa.string(), "similarity": pa.float64(), **shown}))
-        [returns] = connection.from_arrow(pa.table({"found": pa.nulls(0, self._found)})).types
-        takes: list[Any] = ["VARCHAR", "VARCHAR", "BIGINT", "VARCHAR"]
-        options: dict[str, Any] = {"type": "arrow", "null_handling": "special"}
-        # The connection must not own us, or neither would ever be freed.
-        this: Any = weakref.proxy(self)
+        self._searches = Searches(self.twin())
+        self._searches.register(self.connection)
 
-        def nearest(feature: Any, id: Any, k: Any, where: Any) -> pa.Array:
-            return this._nearest(feature, id, k, where)
-
-        connection.create_function("hmfs_nearest", nearest, takes, returns, **options)
-        connection.execute("""
-            CREATE MACRO nearest(feature, id, k := 10, filter := NULL) AS TABLE
-            SELECT unnest(neighbour)
-            FROM (SELECT unnest(hmfs_nearest(feature, id::VARCHAR, k, filter)) AS neighbour)
-        """)
-
-    def _nearest(self, *arguments: pa.ChunkedArray) -> pa.Array:
-        """Joined to a table, it gets many ids in one call, and answers with one matrix product."""
-        calls = defaultdict(dict)
-        rows = list(zip(*(column.to_pylist() for column in arguments), strict=True))
-        for place, (name, id, k, where) in enumerate(rows):
-            if None not in (name, id, k):
-                calls[name, k, where or None][place] = id
-        answers: list[list[dict[str, Any]]] = [[] for _ in rows]
-        # The connection that calls us is busy, so filters are evaluated on another.
-        db = Database(self.store, self.snapshot)
-        try:
-            for (name, k, where), memes in calls.items():
-                feature = vector_feature(db, name)
-                themselves, vectors = stored_vectors(db, feature, list(memes.values()))
-                found = search(db, feature, vectors, k, where, themselves)
-                for place, neighbours in zip(memes, found, strict=True):
-                    answers[place] = neighbours.to_pylist()
-        except HmfsError as error:
-            self._error = error
-            raise
-        return pa.array(answers, self._found)
+    def _error_for(self, message: str) -> HmfsError:
+        return (self._searches and self._searches.error) or super()._error_for(message)

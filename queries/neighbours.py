@@ -1,28 +1,34 @@
-"""Exact nearest neighbours by cosine."""
+"""Nearest neighbours by cosine."""
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ..featurestore import Feature, HmfsError
-from ..featurestore.arrays import mask, positions, to_matrix, vector_width
-from ..featurestore.features import DONE
+from ..featurestore import Feature, HmfsError, Snapshot
+from ..featurestore.arrays import Column, mask, positions, to_matrix, vector_width
 from ..featurestore.progress import log
-from ..featurestore.selecting import Selector
-from ..featurestore.views import ROW
 from .absence import NOT_EMBEDDED, embed_step, reason_absent
 
 SHOWN = ["text", "label", "split"]
 _CELLS_AT_ONCE = 2**23
+_BYTES_KEPT = 400e6
 
 
-def top_k(queries: np.ndarray, candidates: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
+def top_k(
+    queries: np.ndarray, candidates: np.ndarray, k: int, lengths: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
     """For each query, the indices and cosines of its `k` nearest candidates, best first."""
     k = min(k, len(candidates))
     indices = np.empty((len(queries), k), dtype=np.int64)
     cosines = np.empty((len(queries), k), dtype=np.float32)
     if k:
-        lengths, step = _lengths(candidates), max(1, _CELLS_AT_ONCE // len(candidates))
+        lengths = _lengths(candidates) if lengths is None else lengths
+        step = max(1, _CELLS_AT_ONCE // len(candidates))
         for start in range(0, len(queries), step):
             block = queries[start : start + step]
             scores = (block / _lengths(block)[:, None]) @ candidates.T
@@ -42,84 +48,137 @@ def _best(scores: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
     return top, np.take_along_axis(scores, top, 1)
 
 
-def vector_feature(db: Selector, name: str) -> Feature:
-    feature = db.feature(name)
-    if not vector_width(db.snapshot.kind(feature)):
-        raise HmfsError(f"{name!r} does not hold vectors. To see the features, run: hmfs status")
-    return feature
+@dataclass(frozen=True)
+class Found:
+    """The neighbours of several queries, one query after another and best first."""
+
+    rows: np.ndarray
+    cosines: np.ndarray
+    counts: np.ndarray
+    """How many belong to each query."""
+
+    def table(self, snapshot: Snapshot) -> pa.Table:
+        rows, places = np.unique(self.rows, return_inverse=True)
+        memes = snapshot.take(["id", *SHOWN], rows).take(places)
+        return memes.add_column(1, "similarity", pa.array(self.cosines, pa.float64()))
 
 
-def stored_vectors(db: Selector, feature: Feature, ids: list[str]) -> tuple[np.ndarray, np.ndarray]:
-    """These memes' row numbers and vectors, or an error about the first that has none."""
-    state = db.snapshot.state(feature)
-    rows = positions(pa.array(ids, pa.string()), state["id"])
-    if (rows < 0).any():
-        id = ids[int(np.argmin(rows))]
-        raise HmfsError(
-            f"no meme has the id {id!r}. To see ids, run: hmfs sql 'SELECT id FROM memes'"
-        )
-    for meme in state.take(rows).to_pylist():
-        if meme["outcome"] != DONE:
-            why = reason_absent(feature, meme["key"], meme["outcome"])
-            step = (
-                embed_step(db.snapshot, feature)
-                if why == NOT_EMBEDDED
-                else "Choose another feature."
+class Space:
+    """One feature's vectors in one snapshot. Keep it, and later searches read less."""
+
+    def __init__(self, snapshot: Snapshot, feature: Feature) -> None:
+        if not (width := vector_width(snapshot.kind(feature))):
+            raise HmfsError(
+                f"{feature.name!r} does not hold vectors. To see the features, run: hmfs status"
             )
-            raise HmfsError(f"meme {meme['id']!r} has no {feature.name!r} vector: {why}. {step}")
-    return rows, to_matrix(db.snapshot.values(feature, rows))
+        self.snapshot, self.feature = snapshot, feature
+        self._small = 4 * width * snapshot.rows <= _BYTES_KEPT
+        self._kept: dict[int, _Block] = {}
+        self._scanned: set[int] = set()
+
+    def neighbours_of(
+        self, ids: Column, k: int, allowed: np.ndarray | None, exact: bool
+    ) -> tuple[Found, np.ndarray]:
+        """The neighbours of stored memes, and the rows of those that have no vector to go by."""
+        rows, vectors = self._stored(ids)
+        present = ~np.isnan(vectors[:, 0])
+        found = self.search(vectors[present], k, allowed, rows[present], exact)
+        counts = np.zeros(len(rows), dtype=np.int64)
+        counts[present] = found.counts
+        return replace(found, counts=counts), rows[~present]
+
+    def _stored(self, ids: Column) -> tuple[np.ndarray, np.ndarray]:
+        """These memes' row numbers and vectors, with NaN for those that have none."""
+        # Hashing the few that are wanted is much quicker than hashing every id.
+        among = np.flatnonzero(mask(pc.is_in(self._ids, ids)))
+        if ((places := positions(ids, self._ids.take(among))) < 0).any():
+            raise HmfsError(
+                f"no meme has the id {ids[int(np.argmin(places))].as_py()!r}. "
+                "To see ids, run: hmfs sql 'SELECT id FROM memes'"
+            )
+        return among[places], to_matrix(self.snapshot.values(self.feature, among))[places]
+
+    def absence(self, row: int) -> HmfsError:
+        """Why this meme has no vector to search by."""
+        [meme] = self.snapshot.state(self.feature).take([row]).to_pylist()
+        why = reason_absent(self.feature, meme["key"], meme["outcome"])
+        embeddable = why == NOT_EMBEDDED
+        step = embed_step(self.snapshot, self.feature) if embeddable else "Choose another feature."
+        return HmfsError(f"meme {meme['id']!r} has no {self.feature.name!r} vector: {why}. {step}")
+
+    def warn_of_gaps(self, allowed: np.ndarray | None) -> None:
+        if count := int((self._waiting if allowed is None else self._waiting & allowed).sum()):
+            log.warning(
+                f"{count:,} memes have no {self.feature.name!r} vector yet, and were not searched. "
+                + embed_step(self.snapshot, self.feature)
+            )
+
+    def search(
+        self,
+        queries: np.ndarray,
+        k: int,
+        allowed: np.ndarray | None = None,
+        themselves: np.ndarray | None = None,
+        exact: bool = False,
+    ) -> Found:
+        """Each query's neighbours among the `allowed` rows.
+
+        `themselves` gives the row that each query came from, which is left out of its result.
+        """
+        if k < 1:
+            raise HmfsError(f"k is {k}. Ask for at least 1 neighbour.")
+        k = min(k, self.snapshot.rows)
+        rows = np.empty((len(queries), 0), dtype=np.int64)
+        cosines = np.empty((len(queries), 0), dtype=np.float32)
+        for block in self._blocks(range(len(self.snapshot.spans)), allowed):
+            found, scores = top_k(queries, block.vectors, k + 1, block.lengths)
+            rows, cosines = np.hstack([rows, block.rows[found]]), np.hstack([cosines, scores])
+            best, cosines = _best(cosines, min(k + 1, rows.shape[1]))
+            rows = np.take_along_axis(rows, best, 1)
+        kept = rows != (-1 if themselves is None else themselves[:, None])
+        kept &= kept.cumsum(axis=1) <= k
+        return Found(rows[kept], cosines[kept], kept.sum(axis=1))
+
+    @cached_property
+    def _ids(self) -> pa.ChunkedArray:
+        return self.snapshot.memes(["id"])["id"]
+
+    @cached_property
+    def _waiting(self) -> np.ndarray:
+        """Which memes `embed` has yet to give a vector."""
+        untried = mask(self.snapshot.memes([self.feature.outcome]).column(0).is_null())
+        if not self.feature.reads or not untried.any():
+            return untried
+        return untried & mask(self.snapshot.state(self.feature)["key"].is_valid())
+
+    def _blocks(self, fragments: Iterable[int], allowed: np.ndarray | None) -> Iterator["_Block"]:
+        """The allowed vectors of these fragments, one fragment at a time."""
+        for index in fragments:
+            span = self.snapshot.spans[index]
+            if allowed is None or allowed[span].any():
+                block = self._block(index)
+                block = block if allowed is None else block.only(allowed[block.rows])
+                if len(block.rows):
+                    yield block
+
+    def _block(self, index: int) -> "_Block":
+        if index in self._kept:
+            return self._kept[index]
+        span = self.snapshot.spans[index]
+        vectors = to_matrix(self.snapshot.memes([self.feature.column], span).column(0))
+        block = _Block(np.arange(span.start, span.stop), vectors, _lengths(vectors))
+        block = block.only(~np.isnan(block.lengths))
+        # A command searches once, so only a second search is a sign that memory will pay.
+        if self._small and index in self._scanned:
+            self._kept[index] = block
+        self._scanned.add(index)
+        return block
 
 
-def search(
-    db: Selector,
-    feature: Feature,
-    queries: np.ndarray,
-    k: int,
-    where: str | None = None,
-    themselves: np.ndarray | None = None,
-) -> list[pa.Table]:
-    """Each query's neighbours among the memes that meet `where`, one fragment at a time.
+class _Block(NamedTuple):
+    rows: np.ndarray
+    vectors: np.ndarray
+    lengths: np.ndarray
 
-    `themselves` gives the row that each query came from, which is left out of its result.
-    """
-    if k < 1:
-        raise HmfsError(f"k is {k}. Ask for at least 1 neighbour.")
-    snapshot = db.snapshot
-    allowed = np.full(snapshot.rows, where is None)
-    if where is not None:
-        allowed[db.select([ROW], where=where)[ROW].to_numpy()] = True
-    covered = _warn_of_gaps(db, feature, allowed)
-
-    rows = np.empty((len(queries), 0), dtype=np.int64)
-    cosines = np.empty((len(queries), 0), dtype=np.float32)
-    for span in snapshot.spans:
-        if not len(inside := np.flatnonzero((allowed & covered)[span])):
-            continue
-        vectors = to_matrix(snapshot.memes([feature.column], span)[feature.column])
-        found, scores = top_k(
-            queries, vectors[inside] if len(inside) < len(vectors) else vectors, k + 1
-        )
-        rows, cosines = np.hstack([rows, span.start + inside[found]]), np.hstack([cosines, scores])
-        best, cosines = _best(cosines, min(k + 1, rows.shape[1]))
-        rows = np.take_along_axis(rows, best, 1)
-
-    kept = rows != (-1 if themselves is None else themselves[:, None])
-    kept &= kept.cumsum(axis=1) <= k
-    memes = snapshot.take(["id", *SHOWN], rows[kept])
-    memes = memes.add_column(1, "similarity", pa.array(cosines[kept], pa.float64()))
-    ends = kept.sum(axis=1).cumsum().tolist()
-    return [memes[start:end] for start, end in zip([0, *ends], ends, strict=False)]
-
-
-def _warn_of_gaps(db: Selector, feature: Feature, allowed: np.ndarray) -> np.ndarray:
-    """Returns which memes have a vector."""
-    state = db.snapshot.state(feature)
-    waiting = mask(state["outcome"].is_null()) & (
-        mask(state["key"].is_valid()) | (not feature.reads)
-    )
-    if count := int((waiting & allowed).sum()):
-        log.warning(
-            f"{count:,} memes have no {feature.name!r} vector yet, and were not searched. "
-            + embed_step(db.snapshot, feature)
-        )
-    return mask(pc.equal(state["outcome"], DONE))
+    def only(self, wanted: np.ndarray) -> "_Block":
+        return self if wanted.all() else _Block(*(part[wanted] for part in self))
