@@ -20,10 +20,11 @@ from hmfs.encoders import Hardware
 from hmfs.encoders.catalogue import find_encoder
 from hmfs.encoders.gate import MEAN, WORST, cosines
 from hmfs.encoders.images import decode
+from hmfs.encoders.paths import CPU_ONLY
 from hmfs.encoders.pretrained import PRETRAINED
 from hmfs.encoders.recipes import Recipe
 from hmfs.encoders.running import encode_all
-from hmfs.encoders.runtimes import CPU_ONLY, can_run
+from hmfs.encoders.runtimes import can_run
 from hmfs.featurestore import HmfsError
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))

@@ -12,6 +12,7 @@ from platformdirs import user_cache_path
 
 from ..featurestore import HmfsError
 from ..featurestore.progress import log
+from .paths import CPU_PATHS
 from .recipes import Recipe
 
 REFUSED = 3
@@ -25,7 +26,27 @@ def cache_folder() -> Path:
 def compiled_file(recipe: Recipe) -> Path:
     """The OpenVINO model of a recipe's path. It does not exist if OpenVINO cannot convert it."""
     folder = compiled_folder(recipe, f"openvino-{version('openvino')}")
-    return folder / ("int8.xml" if recipe.precision == "int8" else "fp32.xml")
+    exact = folder / "fp32.xml"
+    file = exact.with_stem(CPU_PATHS.get(recipe.precision, CPU_PATHS["fp32"]).weights)
+    if not file.exists() and exact.exists():
+        _quantise(recipe, exact, file)
+    return file
+
+
+def _quantise(recipe: Recipe, exact: Path, file: Path) -> None:
+    from .cpu import core, openvino
+    from .int8 import compress_weights
+    from .smoothing import smooth
+
+    model = core().read_model(exact)
+    if file.stem == "int8s":
+        smooth(model, recipe.examples())
+    compress_weights(model)
+    with tempfile.TemporaryDirectory(dir=file.parent) as temporary:
+        unfinished = Path(temporary, file.name)
+        openvino.save_model(model, unfinished, compress_to_fp16=False)
+        for suffix in (".bin", ".xml"):  # The file that is looked for comes last.
+            unfinished.with_suffix(suffix).replace(file.with_suffix(suffix))
 
 
 def compiled_folder(recipe: Recipe, runtime: str) -> Path:

@@ -16,7 +16,6 @@ from .compiled import REFUSED
 from .cpu import Compiled, openvino
 from .gate import cosines
 from .hardware import Hardware
-from .int8 import compress_weights
 from .recipes import Recipe
 
 EXACT = 0.9999
@@ -24,7 +23,7 @@ _TOKENWISE = {"Add", "Subtract", "Multiply", "Gelu", "Relu", "Swish", "Sigmoid",
 
 
 def convert(recipe: Recipe, folder: Path) -> None:
-    """Writes `fp32.xml` and `int8.xml`, provided that the first gives what PyTorch gives."""
+    """Writes `fp32.xml`, provided that it gives what PyTorch gives."""
     recipe.save_assets(folder)
     module, examples = recipe.module(), recipe.examples()
     tensors = [tuple(map(torch.tensor, example)) for example in examples]
@@ -40,8 +39,6 @@ def convert(recipe: Recipe, folder: Path) -> None:
     del network
     if faithful:
         openvino.save_model(model, folder / "fp32.xml", compress_to_fp16=False)
-        compress_weights(model)
-        openvino.save_model(model, folder / "int8.xml", compress_to_fp16=False)
 
 
 def _traced(module: torch.nn.Module, examples: list[tuple[torch.Tensor, ...]]) -> Any:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from .hardware import Hardware
+from .paths import CPU_PATHS
 
 # OpenVINO reports usage through this module, and falls back to a stub if it won't import.
 sys.modules.setdefault("openvino_telemetry", None)  # pyright: ignore[reportArgumentType]
@@ -34,12 +35,13 @@ class Compiled:
     """A network that any number of threads may call. It returns its first output."""
 
     def __init__(self, model: Path | Any, precision: str, hardware: Hardware) -> None:
+        path = CPU_PATHS[precision]
         config = {
             "PERFORMANCE_HINT": "LATENCY" if hardware.few else "THROUGHPUT",
             "NUM_STREAMS": 1 if hardware.few else hardware.cores,
             # Left alone, OpenVINO picks bf16 on some CPUs and quantises activations on others.
-            "INFERENCE_PRECISION_HINT": "bf16" if precision == "bf16" else "f32",
-            "DYNAMIC_QUANTIZATION_GROUP_SIZE": _GROUP if precision == "int8" else 0,
+            "INFERENCE_PRECISION_HINT": path.arithmetic,
+            "DYNAMIC_QUANTIZATION_GROUP_SIZE": 0 if path.weights == "fp32" else _GROUP,
             # Pinned threads would fight over the same cores with another job's.
             "ENABLE_CPU_PINNING": False,
         }

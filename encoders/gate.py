@@ -15,17 +15,16 @@ from ..featurestore.fingerprints import digest
 from ..featurestore.progress import log
 from .compiled import compiled_file
 from .hardware import Hardware
+from .paths import CPU_ONLY, CPU_PATHS
 from .recipes import Recipe
 from .running import encode_all
-from .runtimes import CPU_ONLY, can_run
+from .runtimes import can_run
 
 MEAN, WORST = 0.99, 0.97
 """The cosines to fp32 that a fast path must reach."""
 STAND_IN = 0.999
 """The cosine to stored vectors at which one path may fill another's column."""
 SAMPLE, UNPROVEN_SAMPLE = 24, 200
-_WORTH_IT = 0.9
-"""A path must take at most this share of the time of a more exact one."""
 
 
 def cosines(one: np.ndarray, other: np.ndarray) -> np.ndarray:
@@ -82,9 +81,7 @@ def _worth_using(
     model = compiled_file(replace(recipe, precision="fp32"))
     if not model.exists():
         return []
-    cpu = " ".join(
-        [core().get_property("CPU", "FULL_DEVICE_NAME"), *sorted(offered)],
-    )
+    cpu = " ".join([core().get_property("CPU", "FULL_DEVICE_NAME"), *sorted(offered)])
     file = model.with_name(f"timings-{digest(cpu.encode())[:8]}.json")
     if not file.exists():
         timed = {
@@ -94,8 +91,8 @@ def _worth_using(
             unfinished.write_text(json.dumps(timed))
     seconds = json.loads(file.read_bytes())
     worth = ["fp32"]
-    for precision in ("bf16", "int8"):
-        if precision in offered and seconds[precision] <= _WORTH_IT * seconds[worth[0]]:
+    for precision, path in CPU_PATHS.items():
+        if precision in offered and seconds[precision] <= path.worth_it * seconds[worth[0]]:
             worth.insert(0, precision)
     return worth[:-1]
 

@@ -1,4 +1,4 @@
-"""Eight-bit weights. No calibration data is needed: activations are quantised as they come."""
+"""Eight-bit weights. Activations are quantised as they come, so no range is fixed for them."""
 
 from typing import Any
 
