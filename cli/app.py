@@ -19,6 +19,7 @@ COMMANDS = {
     "study": ["study"],
     "predict": ["predict", "export"],
     "query": ["sql", "similar"],
+    "review": ["review"],
     "store": ["status", "delete", "compact"],
 }
 

@@ -17,9 +17,17 @@ from .stream import predict_stream
 
 if TYPE_CHECKING:
     from .endtoend.finetuning import finetune
+    from .queues import informative_queue
+    from .sampling import estimate, random_queue
     from .studies import study
 
-_HEAVY = {"finetune": ".endtoend.finetuning", "study": ".studies"}
+_HEAVY = {
+    "estimate": ".sampling",
+    "finetune": ".endtoend.finetuning",
+    "informative_queue": ".queues",
+    "random_queue": ".sampling",
+    "study": ".studies",
+}
 
 __all__ = [
     "FitResult",
@@ -27,13 +35,16 @@ __all__ = [
     "RunSummary",
     "check_head",
     "ensemble",
+    "estimate",
     "evaluate",
     "export",
     "find_head",
     "finetune",
     "fit",
+    "informative_queue",
     "predict",
     "predict_stream",
+    "random_queue",
     "runs",
     "study",
 ]
