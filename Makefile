@@ -12,8 +12,13 @@ test: .venv/installed
 	.venv/bin/pyright --pythonpath .venv/bin/python
 	OMP_NUM_THREADS=1 .venv/bin/pytest --numprocesses auto
 
-test-real: .venv/installed
-	.venv/bin/pytest -m real
+test-real: .venv/installed .seaweedfs/bin/weed
+	PATH="$$PATH:$(CURDIR)/.seaweedfs/bin" .venv/bin/pytest -m real
+
+# The S3 server that the tests start.
+.seaweedfs/bin/weed:
+	@command -v micromamba >/dev/null || { echo "Install micromamba, which fetches SeaweedFS."; exit 1; }
+	micromamba create --yes --quiet --prefix "$(CURDIR)/.seaweedfs" --channel conda-forge 'seaweedfs>=4.18'
 
 .venv-demo/installed: pyproject.toml
 	$(PYTHON) -m venv .venv-demo

@@ -1,13 +1,12 @@
-"""From an image file to the RGB picture that a person sees. Safe to call from many threads."""
+"""From an image's bytes to the RGB picture that a person sees. Safe to call from many threads."""
 
 import io
-import os
-import stat
 from contextlib import suppress
 
 from PIL import ExifTags, Image, ImageFile
 
-from ..featurestore.fingerprints import MAX_IMAGE_BYTES
+from ..featurestore.errors import BadImage
+from ..featurestore.images import read_image as read_image
 
 MAX_PIXELS = 80_000_000
 MAX_SIDE = 65_535
@@ -21,28 +20,6 @@ _UPRIGHT = {
     7: Image.Transpose.TRANSVERSE,
     8: Image.Transpose.ROTATE_90,
 }
-
-
-class BadImage(Exception):
-    """An image that cannot be used. The message is the reason, fit to be recorded and shown."""
-
-
-def read_image(path: str | os.PathLike[str]) -> bytes:
-    """The bytes of a regular file of at most `MAX_IMAGE_BYTES`."""
-    try:
-        # Checked before opening, since opening a pipe waits for a writer.
-        status = os.stat(path)  # noqa: PTH116
-        if not stat.S_ISREG(status.st_mode):
-            raise BadImage("not a regular file")
-        if status.st_size > MAX_IMAGE_BYTES:
-            size, limit = status.st_size / 2**20, MAX_IMAGE_BYTES >> 20
-            raise BadImage(f"the file has {size:,.0f} MB; the limit is {limit} MB")
-        with open(path, "rb") as file:  # noqa: PTH123
-            return file.read(status.st_size)
-    except FileNotFoundError:
-        raise BadImage("no such file") from None
-    except (OSError, ValueError) as error:
-        raise BadImage(f"cannot read the file: {getattr(error, 'strerror', error)}") from None
 
 
 def decode(data: bytes, at_least: int | None = None) -> Image.Image:

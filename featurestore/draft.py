@@ -8,7 +8,6 @@ that has changed. Only the columns that are written cost anything: the rest keep
 import itertools
 import json
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import lance
@@ -18,6 +17,8 @@ from lance.schema import LanceSchema
 
 from .errors import HmfsError
 from .features import Feature
+from .files import Place, lance_options
+from .remote.bucket import BucketPath
 from .snapshot import CURRENT, META, Snapshot
 
 FRAGMENT_ROWS = 8192
@@ -26,8 +27,9 @@ _REPLACED = -2  # Lance's mark for a column of a data file that a later file sup
 
 
 class Draft:
-    def __init__(self, snapshot: Snapshot) -> None:
+    def __init__(self, snapshot: Snapshot, table: Place) -> None:
         self.snapshot = snapshot
+        self._table, self._options = table, lance_options(table)
         self.meta = dict(snapshot.meta)
         self.current = {name: feature.column for name, feature in snapshot.current.items()}
         dataset = snapshot.dataset
@@ -64,7 +66,9 @@ class Draft:
             raise HmfsError("another program has deleted rows of the table. Run: hmfs compact")
         schema = pa.schema([self._fields[name] for name in columns.column_names])
         columns = pa.table(columns.columns, schema=schema)
-        [file] = LanceFragment.create(self.snapshot.dataset.uri, columns, mode="create").files
+        [file] = LanceFragment.create(
+            str(self._table), columns, mode="create", storage_options=self._options
+        ).files
         self._written.append(file.path)
         self._forget(columns.column_names, [fragment])
         fragment.files.append(file)
@@ -91,13 +95,20 @@ class Draft:
             if self._overwrite
             else lance.LanceOperation.Merge(self._fragments, schema)
         )
-        dataset = self.snapshot.dataset
-        lance.LanceDataset.commit(dataset.uri, operation, read_version=dataset.version)
+        if isinstance(self._table, BucketPath):
+            self._table.require_leases()
+        version = self.snapshot.dataset.version
+        lance.LanceDataset.commit(
+            str(self._table), operation, read_version=version, storage_options=self._options
+        )
 
-    def discard(self) -> None:
-        """Removes the files of a draft that is known not to be committed."""
-        for name in self._written:
-            Path(self.snapshot.dataset.uri, "data", name).unlink(missing_ok=True)
+    def discard(self, latest: Snapshot | None = None) -> None:
+        """Removes its files, but none that `latest` uses.
+
+        A commit whose answer was lost on the network looks like a conflict, though it went through.
+        """
+        for name in set(self._written).difference(data_files(latest) if latest else ()):
+            (self._table / "data" / name).unlink(missing_ok=True)
 
     def _summary(self) -> str:
         ids = [_numbers(field) for field in self._fields.values()]
@@ -109,6 +120,10 @@ class Draft:
             for file in fragment.files:
                 file.fields = [_REPLACED if number in ids else number for number in file.fields]
             fragment.files = [file for file in fragment.files if set(file.fields) != {_REPLACED}]
+
+
+def data_files(snapshot: Snapshot) -> set[str]:
+    return {file.path for part in snapshot.dataset.get_fragments() for file in part.data_files()}
 
 
 def _children(kind: pa.DataType) -> list[pa.Field]:

@@ -1,6 +1,5 @@
 """Removing things for good. The caller holds the store alone."""
 
-import shutil
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
@@ -9,11 +8,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from .arrays import Column, mask
-from .draft import FRAGMENT_ROWS, Draft
+from .draft import FRAGMENT_ROWS, Draft, data_files
 from .features import DONE, Feature
-from .files import size_of
+from .files import remove_tree, size_of
 from .journal import Journal
 from .progress import log
+from .remote.bucket import BucketPath
+from .remote.s3 import Denied
 from .store import Store, StoreLike
 
 
@@ -44,10 +45,11 @@ def erase(store: Store, ids: Column, features: Sequence[Feature], runs: Sequence
 
     Runs and reviews go first, so that if this is cut short, the rest needs no list of ids.
     """
-    shutil.rmtree(store.scratch, ignore_errors=True)
+    remove_tree(store.scratch)
     store.erasing.touch()
     for name in runs:
         store.runs.remove(name)
+    store.runs.sweep()
     if len(ids):
         store.runs.erase(ids)
     store.reviews.erase(ids)
@@ -57,6 +59,7 @@ def erase(store: Store, ids: Column, features: Sequence[Feature], runs: Sequence
     _sweep_table(store)
     _sweep_journals(store)
     _sweep_unpacked(store)
+    _sweep_bucket(store)
     store.erasing.unlink()
 
 
@@ -104,10 +107,9 @@ def _rewrite(draft: Draft, ids: Column) -> None:
 def _sweep_table(store: Store) -> None:
     store.snapshot().dataset.cleanup_old_versions(timedelta(0), delete_unverified=True)
     # Lance's clean-up knows only finished files, and none that are newer than the last commit.
-    dataset = store.snapshot().dataset
-    used = {file.path for fragment in dataset.get_fragments() for file in fragment.data_files()}
+    used = data_files(store.snapshot())
     for path in store.table.glob("data/*"):
-        if path.is_file() and path.name not in used:
+        if path.name not in used and path.is_file():
             path.unlink()
 
 
@@ -119,8 +121,19 @@ def _sweep_journals(store: Store) -> None:
             state = snapshot.state(feature)
             waiting = state["key"].filter(~mask(pc.equal(state["outcome"], DONE)))
             Journal(store, feature).load(errors=True).keep_only(waiting)
-        elif folder.is_dir():
-            shutil.rmtree(folder)
+        else:
+            remove_tree(folder)
+
+
+def _sweep_bucket(store: Store) -> None:
+    try:
+        if isinstance(store.path, BucketPath):
+            store.path.purge()
+    except Denied:
+        log.warning(
+            "You may not list or remove the bucket's old versions and unfinished uploads. If it "
+            "keeps any, deleted bytes remain there. Run hmfs compact as a user who may."
+        )
 
 
 def _sweep_unpacked(store: Store) -> None:

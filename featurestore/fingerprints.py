@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
+from .errors import BadImage
 from .progress import Progress, no_progress
 
 MAX_IMAGE_BYTES = 100 * 2**20
@@ -21,6 +22,13 @@ class Fingerprint(NamedTuple):
 
 def digest(data: bytes) -> str:
     return hashlib.sha256(data).hexdigest()
+
+
+def require_small(size: int) -> None:
+    if size > MAX_IMAGE_BYTES:
+        raise BadImage(
+            f"the file has {size / 2**20:,.0f} MB; the limit is {MAX_IMAGE_BYTES >> 20} MB"
+        )
 
 
 def fingerprint(

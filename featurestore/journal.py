@@ -6,13 +6,12 @@ undoing the edit computes nothing.
 
 import uuid
 from contextlib import suppress
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from .features import Feature
-from .files import replacing
+from .files import Place, replacing
 from .store import Store
 
 
@@ -30,16 +29,16 @@ def _succeeded(rows: pa.Table) -> pa.Table:
 class Journal:
     def __init__(self, store: Store, feature: Feature) -> None:
         self._folder = store.journals / feature.column
-        self._files: dict[Path, pa.Table] = {}
+        self._files: dict[Place, pa.Table] = {}
 
     def __len__(self) -> int:
         return sum(map(len, self._files.values()))
 
     def load(self, errors: bool = False) -> "Journal":
         """Takes in earlier jobs' values. Their errors may have passed, so a job leaves them out."""
-        for path in sorted(self._folder.glob("*.arrow")):
-            with suppress(FileNotFoundError), pa.OSFile(str(path)) as file:
-                rows = pa.ipc.open_file(file).read_all()
+        for path in sorted(self._folder.glob("*.arrow"), key=str):
+            with suppress(FileNotFoundError):
+                rows = pa.ipc.open_file(path.read_bytes()).read_all()
                 self._files[path] = rows if errors else _succeeded(rows)
         return self
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from .arrays import Column
-from .files import replacing
+from .files import Place, replacing
 
 SCHEMA = pa.schema(
     {
@@ -27,7 +27,7 @@ _MOST_FILES = 32
 
 
 class ReviewFiles:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Place) -> None:
         self._folder = folder
 
     def read(self) -> pa.Table:
@@ -49,17 +49,17 @@ class ReviewFiles:
         if len(paths) > 1 or len(kept) < len(rows):
             self._replace(paths, kept)
 
-    def _paths(self) -> tuple[Path, ...]:
-        return tuple(sorted(self._folder.glob("*.arrow")))
+    def _paths(self) -> tuple[Place, ...]:
+        return tuple(sorted(self._folder.glob("*.arrow"), key=str))
 
-    def _listed(self) -> tuple[tuple[Path, ...], pa.Table]:
+    def _listed(self) -> tuple[tuple[Place, ...], pa.Table]:
         while True:
             # A file goes only once its rows are in a newer one, which the next listing has.
             with suppress(FileNotFoundError):
                 paths = self._paths()
                 return paths, _rows_in(paths)
 
-    def _replace(self, paths: tuple[Path, ...], rows: pa.Table) -> None:
+    def _replace(self, paths: tuple[Place, ...], rows: pa.Table) -> None:
         if len(rows):
             self._write(rows)
         for path in paths:
@@ -70,15 +70,16 @@ class ReviewFiles:
         path = self._folder / f"{uuid.uuid4().hex}.arrow"
         with replacing(path) as unfinished, pa.ipc.new_file(unfinished, SCHEMA) as file:
             file.write_table(rows.combine_chunks())
-        folder = os.open(self._folder, os.O_RDONLY)
-        try:
-            os.fsync(folder)  # Or a power cut could lose the file's name.
-        finally:
-            os.close(folder)
+        if isinstance(self._folder, Path):
+            folder = os.open(self._folder, os.O_RDONLY)
+            try:
+                os.fsync(folder)  # Or a power cut could lose the file's name.
+            finally:
+                os.close(folder)
 
 
 @lru_cache(maxsize=1)
-def _rows_in(paths: tuple[Path, ...]) -> pa.Table:
+def _rows_in(paths: tuple[Place, ...]) -> pa.Table:
     rows = pa.concat_tables([SCHEMA.empty_table(), *map(_file, paths)])
     # A row stands in two files while they are being merged.
     first = pc.index_in(pc.unique(rows["review"]), rows["review"])
@@ -86,6 +87,5 @@ def _rows_in(paths: tuple[Path, ...]) -> pa.Table:
 
 
 @lru_cache(maxsize=_MOST_FILES + 8)
-def _file(path: Path) -> pa.Table:
-    with pa.OSFile(str(path)) as file:
-        return pa.ipc.open_file(file).read_all()
+def _file(path: Place) -> pa.Table:
+    return pa.ipc.open_file(path.read_bytes()).read_all()

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
-from ..featurestore import HmfsError, Store, StoreLike
+from ..featurestore import HmfsError, StoreLike
 from ..featurestore.progress import log
 from .evaluation.metrics import Metric
-from .run import Run
+from .run import TRAINING, Run
 
 
 @dataclass(frozen=True)
@@ -36,9 +36,9 @@ def runs(store: StoreLike = None) -> list[RunSummary]:
     from ..queries import Database
 
     db, found = Database(store), []
-    for name in Store(store).runs.names():
+    for name in db.store.runs.names():
         try:
-            run = Run.open(store, name)
+            run = Run.load(db.store.runs.folder(name, TRAINING))
             changes = run.changes(db)
         except HmfsError as error:
             log.warning(str(error))

@@ -42,7 +42,7 @@ def delete(
     memes = _memes(db, [str(id) for id in ids], where)
     versions = list(dict.fromkeys(f for name in features for f in _versions(db, name)))
     for name in runs:
-        store.runs.folder(name)
+        store.runs.place(name)
     columns = [feature.column for feature in versions]
     others = [name for name in store.runs.names() if name not in runs]
     affected = [n for n in others if store.runs.trained_on(n, memes) or _reads(store, n, versions)]

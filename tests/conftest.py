@@ -3,6 +3,7 @@ import os
 from dataclasses import dataclass
 
 import pytest
+import s3
 from filelock import FileLock
 from hypothesis import HealthCheck, settings
 
@@ -32,6 +33,35 @@ class Result:
 def store(tmp_path, monkeypatch):
     """A store that does not exist yet, and is the default one."""
     monkeypatch.setenv("HMFS_STORE", str(tmp_path / "store"))
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path / "state"))
+    return Store()
+
+
+@pytest.fixture(scope="session")
+def s3_server(tmp_path_factory):
+    """SeaweedFS on loopback, for tests marked `real`."""
+    server = s3.Server(tmp_path_factory.mktemp("s3"))
+    try:
+        with pytest.MonkeyPatch.context() as patch:
+            s3.isolate(patch, server.endpoint)
+            server.start()
+        yield server
+    finally:
+        server.kill()
+
+
+@pytest.fixture
+def bucket(s3_server, tmp_path, monkeypatch):
+    """An empty bucket, which this process and its children reach by the AWS variables."""
+    s3.isolate(monkeypatch, s3_server.endpoint)
+    monkeypatch.setenv("HMFS_CACHE", str(tmp_path / "cache"))
+    return s3_server.bucket()
+
+
+@pytest.fixture
+def s3_store(store, bucket, monkeypatch):
+    """A store in a bucket that does not exist yet, and is the default one."""
+    monkeypatch.setenv("HMFS_STORE", f"{bucket}/memes/store")
     return Store()
 
 

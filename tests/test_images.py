@@ -10,7 +10,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image, ImageFile
 
-from hmfs.encoders.images import BadImage, decode, read_image
+from hmfs.encoders.images import decode
+from hmfs.featurestore.errors import BadImage
+from hmfs.featurestore.images import read_image
 from hmfs.featurestore.fingerprints import MAX_IMAGE_BYTES
 
 FORMATS = ["JPEG", "PNG", "WEBP", "GIF", "AVIF", "HEIF", "BMP", "TIFF"]

@@ -36,7 +36,8 @@ for path in sys.argv[1:]:
 """
 DECODE = """
 import json, sys
-from hmfs.encoders.images import BadImage, decode, read_image
+from hmfs.encoders.images import decode
+from hmfs.featurestore.images import BadImage, read_image
 for path in sys.argv[1:]:
     try:
         print(json.dumps(str(decode(read_image(path)).size)))

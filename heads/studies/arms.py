@@ -67,14 +67,14 @@ class Trainer:
         key = hash_of(json.dumps([what, given, depends], sort_keys=True).encode())
         if name in self.store.runs.names():
             # It lies in the run's folder, so it goes when the run is replaced or deleted.
-            saved = self.store.runs.folder(name) / _KEY
+            saved = self.store.runs.folder(name, _KEY) / _KEY
             if saved.exists() and saved.read_text() == key:
                 return Run.open(self.store, name)
             log.info(f"The memes or settings of {name} have changed.")
         log.info(f"Training {name}.")
         shown = {} if isinstance(arm, Blend) else {"progress": self.progress}
         train(self.store, what, name=name, **given, **shown)  # pyright: ignore[reportArgumentType]
-        (self.store.runs.folder(name) / _KEY).write_text(key)
+        self.store.runs.add(name, _KEY, key.encode())
         return Run.open(self.store, name)
 
     def _settings(self, arm: Arm, on_dev: bool) -> dict[str, Any]:
