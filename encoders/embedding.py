@@ -10,20 +10,20 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..featurestore import Feature, HmfsError, Progress, Snapshot, Store, StoreLike, no_progress
-from ..featurestore.arrays import Column, is_vector, to_matrix
+from ..featurestore.arrays import Column
 from ..featurestore.features import DONE, KEY_COLUMNS, uncaptioned
 from ..featurestore.fingerprints import digest
 from ..featurestore.progress import log
 from ..featurestore.refresh import refresh_images
 from .catalogue import DEFAULT, encoder_of
-from .encoder import Encoder, Model
+from .encoder import Encoder
 from .hardware import Hardware
 from .job import Job
 from .origins import named_apart, resolve
 from .phash import PHASH
-from .running import encode_all
 from .text_columns import reading
 from .versions import check_settings, configure, continued, pinned
+from .worker import Machines, ThisMachine
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ def embed(
         requests = _requests(store, snapshot, asked, column, settings)
         requests = [(named_apart(e, [e for e, _ in requests]), fixed) for e, fixed in requests]
         check_settings([encoder for encoder, _ in requests], settings)
-        session = _Session(store, Hardware(device), exact, retry_failed, progress)
+        session = _Session(store, ThisMachine(Hardware(device)), exact, retry_failed, progress)
         memes = _select(store, snapshot, where)
         wanted = [encoder for encoder, _ in requests]
         _look_at_images(store, memes, wanted, progress)
@@ -100,7 +100,7 @@ def hash_images(store: StoreLike, progress: Progress = no_progress) -> Feature |
     if Job(store, PHASH, memes["id"], retry_failed=False).pending.any():
         with store.writing():
             job = Job(store, PHASH, memes["id"], retry_failed=False)
-            job.run(lambda: PHASH.load(Hardware()), None, progress)
+            job.run(ThisMachine(Hardware()), None, progress)
     return PHASH.feature
 
 
@@ -196,7 +196,7 @@ def _phases(memes: pa.Table, encoders: list[Encoder]) -> list[pa.Table]:
 @dataclass
 class _Session:
     store: Store
-    hardware: Hardware
+    machines: Machines
     exact: bool
     retry_failed: bool
     progress: Progress
@@ -220,7 +220,7 @@ class _Session:
             encoder = encoder if fixed else self._settle(encoder, memes["id"])
             job = Job(self.store, encoder, memes["id"], self.retry_failed)
             rider = PHASH if encoder.reads == "image" and not encoder.uses else None
-            self.computed[job.feature] += job.run(lambda: self._load(job), rider, self.progress)
+            self.computed[job.feature] += job.run(self.machines, rider, self.progress)
         return encoder
 
     def result(self, ids: Column) -> EmbedResult:
@@ -238,26 +238,8 @@ class _Session:
     def _settle(self, encoder: Encoder, ids: Column) -> Encoder:
         if self.exact:
             return encoder.paths()[0]
-        return continued(encoder, self.store) or encoder.fastest(
-            lambda: Job(self.store, encoder, ids, retry_failed=False).sample(), self.hardware
-        )
-
-    def _load(self, job: Job) -> Model:
-        """The column's own path, or fp32 where that cannot run and fp32 matches what is stored."""
-        encoder = job.encoder
-        if encoder.runs_on(self.hardware):
-            return encoder.load(self.hardware)
-        from .gate import STAND_IN, cosines
-
-        model = encoder.paths()[0].load(self.hardware)
-        inputs, stored = job.stored_sample()
-        precision = job.feature.recipe.get("precision")
-        comparable = inputs and is_vector(stored.type)
-        if not comparable or cosines(encode_all(model, inputs), to_matrix(stored)).min() < STAND_IN:
-            raise HmfsError(
-                f"{job.feature.column} was computed in {precision}, which cannot run on this "
-                "device, and fp32 is not close enough to stand in. It needs a new version. "
-                f"Run: hmfs embed --encoder {encoder.name} --exact"
-            )
-        log.info(f"{encoder.name}: fp32 matches the stored {precision} vectors, and stands in.")
-        return model
+        if begun := continued(encoder, self.store):
+            return begun
+        if len(encoder.paths()) == 1:
+            return encoder
+        return Job(self.store, encoder, ids, retry_failed=False).fastest(self.machines)

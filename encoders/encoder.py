@@ -19,6 +19,15 @@ class BadInput(Exception):
 
 
 @dataclass(frozen=True)
+class Stages:
+    """`encode` in two parts, so that other processes can do the first."""
+
+    prepare: Callable[[Any], Any]
+    """From one input to an array of bytes, always of one shape. It is pickled for each batch."""
+    finish: Callable[[Sequence[Any]], Any]
+
+
+@dataclass(frozen=True)
 class Model:
     """An encoder that is loaded and ready."""
 
@@ -27,6 +36,7 @@ class Model:
     """Small enough for a call to take seconds at most, since a kill loses the calls under way."""
     workers: int = 1
     """How many threads may call it at once."""
+    stages: Stages | None = None
 
 
 @dataclass(frozen=True, kw_only=True)

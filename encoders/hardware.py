@@ -16,6 +16,8 @@ class Hardware:
     wanted: str = "auto"
     few: bool = False
     """There are only a few inputs, so all cores should work on each instead of one core each."""
+    share: int | None = None
+    """The cores that are ours, where several workers share a machine."""
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", self.wanted):
@@ -42,6 +44,8 @@ class Hardware:
     @property
     def cores(self) -> int:
         """The cores that this process may use."""
+        if self.share:
+            return self.share
         if sys.platform == "linux":
             return len(os.sched_getaffinity(0))
         return os.cpu_count() or 1

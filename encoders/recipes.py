@@ -10,7 +10,7 @@ import numpy as np
 from PIL import Image
 
 from ..featurestore import HmfsError
-from .encoder import Encoder, Model
+from .encoder import Encoder, Model, Stages
 from .hardware import Hardware
 from .ocr import OCR
 from .tweets import normalise_tweet
@@ -111,11 +111,16 @@ class ImageRecipe(Recipe):
         return [(self.pixels(Image.fromarray(picture))[None],) for picture in noise]
 
     def around(self, network: Network, folder: Path, gpu: bool) -> Model:
-        def encode(pictures: Sequence[Image.Image]) -> np.ndarray:
-            pixels = np.stack([self.pixels(picture) for picture in pictures])
+        def finish(arrays: Sequence[np.ndarray]) -> np.ndarray:
+            pixels = np.stack(arrays)
             return network(pixels) if gpu else np.concatenate([network(p[None]) for p in pixels])
 
-        return Model(encode, batch_size=32 if gpu else 1)
+        def encode(pictures: Sequence[Image.Image]) -> np.ndarray:
+            return finish([self.pixels(picture) for picture in pictures])
+
+        if gpu:
+            return Model(encode, batch_size=128, stages=Stages(self.pixels, finish))
+        return Model(encode, batch_size=1)
 
     def pixels(self, picture: Image.Image) -> np.ndarray:
         """Bytes, height by width by colour. The network itself normalises them."""
@@ -134,6 +139,10 @@ class ImageRecipe(Recipe):
         return np.asarray(picture.resize(square, resample, tuple(middle)))
 
     def _scaled(self, picture: Image.Image, width: int, height: int) -> Image.Image:
+        if self.precision == "fp16" and self.resample in ("bilinear", "bicubic"):
+            from .gpu import resized  # On a GPU, scaling is what takes the time.
+
+            return resized(picture, width, height, self.resample)
         resample = Image.Resampling[self.resample.upper()]
         # Each pass rounds. transformers always scales across first; timm lets Pillow choose.
         if self.architecture != "timm":

@@ -6,7 +6,9 @@
 import threading
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, TypeVar
@@ -19,6 +21,7 @@ from ..featurestore import HmfsError
 from ..featurestore.arrays import is_vector, to_vectors
 from ..featurestore.fingerprints import digest
 from ..featurestore.texts import as_text
+from . import decoders
 from .encoder import BadInput, Encoder, Model
 from .images import BadImage, decode, read_image
 
@@ -26,6 +29,10 @@ T = TypeVar("T")
 R = TypeVar("R")
 _CHARACTERS_A_CAPTION = 150
 """A batch of long captions has fewer of them, so that it takes no longer."""
+_HELD = 4
+"""How many pictures of a large batch are in memory at their full size."""
+_BATCHES_AHEAD = 4
+"""While these wait for the GPU, every decoding process still has one."""
 
 
 @dataclass(frozen=True)
@@ -58,15 +65,20 @@ def input_for(encoder: Encoder, meme: Meme) -> Any:
 
 def picture_of(meme: Meme) -> Image.Image:
     """Raises `BadInput`."""
-    if meme.image is None:
-        raise BadInput("no image")
     try:
-        data = read_image(meme.image)
-        if meme.image_hash and digest(data) != meme.image_hash:
-            raise BadInput("the file changed during the job")
-        return decode(data)
+        return decode(bytes_of(meme))
     except BadImage as error:
         raise BadInput(str(error)) from None
+
+
+def bytes_of(meme: Meme) -> bytes:
+    """Its image's file. Raises `BadImage`."""
+    if meme.image is None:
+        raise BadImage("no image")
+    data = read_image(meme.image)
+    if meme.image_hash and digest(data) != meme.image_hash:
+        raise BadImage("the file changed during the job")
+    return data
 
 
 @dataclass(frozen=True)
@@ -78,29 +90,57 @@ class Values:
 
 
 class Running:
-    """A loaded encoder. A `rider` is a cheap one that gets the same decoded pictures."""
+    """A loaded encoder. A `rider` is a cheap one that gets the same decoded pictures.
 
-    def __init__(self, encoder: Encoder, model: Model, rider: Encoder | None = None) -> None:
+    A model with `stages` may have that many `processes` decode for it, until it is closed.
+    """
+
+    def __init__(
+        self, encoder: Encoder, model: Model, rider: Encoder | None = None, processes: int = 0
+    ) -> None:
         self._encoder, self._model, self._rider = encoder, model, rider
         self._turns = threading.Semaphore(model.workers)
+        # One thread more than the model can use, so that the next batch is always decoded.
+        self._threads, self._decoders = model.workers + 1, None
+        if model.stages and processes > 1 and decoders.AVAILABLE:
+            self._threads = processes + _BATCHES_AHEAD
+            self._decoders = decoders.Decoders(processes, self._threads)
 
     def run(self, memes: Sequence[Meme]) -> Generator[tuple[list[int], list[Values]]]:
         """Yields each batch's places among `memes`, and the encoder's and the rider's values."""
+        return self.stream([memes])
 
-        def work(places: list[int]) -> tuple[list[int], list[Values]]:
-            inputs = [_or_error(input_for, self._encoder, memes[place]) for place in places]
-            ridden = [_values(self._rider, self._rider.encode, inputs)] if self._rider else []
-            return places, [_values(self._encoder, self._encode, inputs), *ridden]
+    def stream(self, groups: Iterable[Sequence[Meme]]) -> Generator[tuple[list[int], list[Values]]]:
+        """As `run` on the groups end to end. Each is read when needed, with no pause between."""
 
-        # One thread more than the model can use, so that the next batch is always decoded.
-        return _as_completed(work, self._batches(memes), self._model.workers + 1)
+        def batches() -> Iterator[tuple[list[int], list[Meme]]]:
+            start = 0
+            for memes in groups:
+                for places in self._batches(memes):
+                    yield [start + place for place in places], [memes[place] for place in places]
+                start += len(memes)
+
+        return _as_completed(lambda b: (b[0], self._work(b[1])), batches(), self._threads)
+
+    def close(self) -> None:
+        if self._decoders:
+            self._decoders.close()
+
+    def _work(self, memes: list[Meme]) -> list[Values]:
+        stages = self._model.stages
+        decode = partial(_decode, self._encoder, self._rider, stages and stages.prepare, memes)
+        decoding = self._decoders.run(decode) if self._decoders else nullcontext(decode())
+        with decoding as (inputs, ridden):
+            return [_values(self._encoder, self._encode, inputs), *ridden]
 
     def _encode(self, inputs: Sequence[Any]) -> Any:
         with self._turns:
-            return self._model.encode(inputs)
+            return (self._model.stages.finish if self._model.stages else self._model.encode)(inputs)
 
     def _batches(self, memes: Sequence[Meme]) -> Iterator[list[int]]:
         size, places = self._model.batch_size, list(range(len(memes)))
+        if self._model.stages:  # Few pictures are shared out, since a batch is decoded on one core.
+            size = min(size, max(_HELD, -(-len(memes) // self._threads)))
         lengths = [len(meme.text) if self._encoder.reads == "text" else 0 for meme in memes]
         places.sort(key=lengths.__getitem__)
         start = 0
@@ -109,6 +149,27 @@ class Running:
             count = max(1, size * _CHARACTERS_A_CAPTION // max(longest, _CHARACTERS_A_CAPTION))
             yield places[start : start + count]
             start += count
+
+
+def _decode(
+    encoder: Encoder,
+    rider: Encoder | None,
+    prepare: Callable[[Any], np.ndarray] | None,
+    memes: list[Meme],
+) -> tuple[list[Any], list[Values]]:
+    """The encoder's input or error for each meme, and the rider's values."""
+    inputs, ridden, step = [], [], _HELD if prepare else len(memes)
+    for start in range(0, len(memes), step):
+        items = [_or_error(input_for, encoder, meme) for meme in memes[start : start + step]]
+        if rider:
+            ridden.append(_values(rider, rider.encode, items))
+        inputs += (x if not prepare or isinstance(x, BadInput) else prepare(x) for x in items)
+    return inputs, [_joined(ridden)] if rider else []
+
+
+def _joined(parts: Sequence[Values]) -> Values:
+    errors = [error for part in parts for error in part.errors]
+    return Values(pa.concat_arrays([part.values for part in parts]), errors)
 
 
 def encode_all(model: Model, inputs: Sequence[Any]) -> np.ndarray:
@@ -150,8 +211,7 @@ def _values(encoder: Encoder, encode: Callable[[Sequence[Any]], Any], inputs: li
     kind = encoder.value_type()
     encoded = _or_error(encode, [inputs[place] for place in good]) if good else []
     if isinstance(encoded, BadInput) and len(good) > 1:
-        alone = [_values(encoder, encode, [item]) for item in inputs]
-        return Values(pa.concat_arrays([a.values for a in alone]), [a.errors[0] for a in alone])
+        return _joined([_values(encoder, encode, [item]) for item in inputs])
     if isinstance(encoded, BadInput) or not good:
         return Values(pa.nulls(len(inputs), kind), [error or str(encoded) for error in errors])
 

@@ -1,14 +1,12 @@
 """Running a recipe: OpenVINO on the CPU, PyTorch on a GPU."""
 
-import threading
 from dataclasses import replace
-
-import numpy as np
 
 from ..featurestore import HmfsError
 from .compiled import compiled_file, compiled_folder
 from .encoder import Model
 from .hardware import Hardware
+from .pretrained import PRETRAINED
 from .recipes import Network, Recipe
 
 CPU_ONLY = ("int8", "bf16")
@@ -50,20 +48,9 @@ def load_torch(recipe: Recipe, hardware: Hardware) -> Model:
 
 
 def _torch_network(recipe: Recipe, device: str) -> Network:
-    import torch
+    from .gpu import OnDevice
 
-    module, busy = recipe.module().to(device), threading.Lock()
-    half = recipe.precision == "fp16"
-
-    def network(*inputs: np.ndarray) -> np.ndarray:
-        with (
-            busy,  # Other threads prepare their batches meanwhile.
-            torch.inference_mode(),
-            torch.autocast(torch.device(device).type, torch.float16, enabled=half),
-            # By default, cuDNN rounds fp32 convolutions to ten bits.
-            torch.backends.cudnn.flags(enabled=True, allow_tf32=False),
-        ):
-            tensors = (torch.from_numpy(array).to(device) for array in inputs)
-            return module(*tensors).float().cpu().numpy()
-
-    return network
+    # Only models that are known to bear it are halved throughout: T5, for one, overflows.
+    known = any(recipe.repo == built_in.repo for built_in in PRETRAINED if built_in.proven)
+    half = "fp16" if known else "autocast"
+    return OnDevice(recipe.module(), device, half if recipe.precision == "fp16" else "fp32")

@@ -48,6 +48,10 @@ class Snapshot:
         """The same commit, with the labels that the files gave."""
         return Snapshot(self.dataset)
 
+    def at(self, version: int) -> "Snapshot":
+        """An earlier commit, which lasts while some job holds the store for writing."""
+        return Snapshot(self.dataset.checkout_version(version))
+
     @cached_property
     def reviews(self) -> pa.Table:
         """Every review, oldest first, with its `label` and `state`."""

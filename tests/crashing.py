@@ -15,7 +15,7 @@ import lance
 from toys import Toy
 
 from hmfs.cli import main
-from hmfs.encoders import job
+from hmfs.encoders import worker
 from hmfs.encoders.catalogue import BUILT_IN
 
 WORDS = Toy(width=64)
@@ -59,7 +59,7 @@ if __name__ == "__main__":
     parser.add_argument("--slow", type=float)
     options, command = parser.parse_known_args()
     BUILT_IN.update({toy.name: replace(toy, seconds=options.slow) for toy in (WORDS, PIXELS)})
-    job.JOURNAL_SECONDS = 0.1 if options.slow else job.JOURNAL_SECONDS
+    worker.JOURNAL_SECONDS = 0.1 if options.slow else worker.JOURNAL_SECONDS
     if options.file_limit:
         resource.setrlimit(resource.RLIMIT_FSIZE, (options.file_limit, options.file_limit))
     signal.signal(signal.SIGINT, signal.default_int_handler)  # A background shell ignores it.
