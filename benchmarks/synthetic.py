@@ -16,6 +16,7 @@ import pyarrow as pa
 from hmfs.featurestore import Store, StoreLike
 from hmfs.featurestore.intake import intake
 from hmfs.featurestore.memes import Upsert
+from hmfs.featurestore.paged import Paged
 
 _TRAITS = 96
 _MEMES_A_TOPIC = 500
@@ -23,11 +24,11 @@ _WORDS = "cat dog boss monday coffee exam vote rain pizza gym wifi mum alarm bus
 
 
 class Synthetic:
-    """The memes as a table. Indexing by row numbers makes their vectors, so none is held."""
+    """The memes as a table. Their vectors are made when asked for, so none is held."""
 
     def __init__(self, count: int, width: int = 768) -> None:
         random = np.random.default_rng(0)
-        self.shape = (count, width)
+        self.vectors = Paged(self._vectors, np.arange(count), width)
         centres = random.standard_normal((1 + count // _MEMES_A_TOPIC, _TRAITS), np.float32)
         rows = np.arange(count)
         reposts = random.random(count) < 0.02
@@ -52,14 +53,14 @@ class Synthetic:
             }
         )
 
-    def __getitem__(self, rows: np.ndarray) -> np.ndarray:
-        noise = np.random.default_rng(rows[:1]).random((len(rows), self.shape[1]), np.float32)
+    def _vectors(self, rows: np.ndarray) -> np.ndarray:
+        noise = np.random.default_rng(rows[:1]).random((len(rows), self.vectors.width), np.float32)
         return self._traits[self._original[rows]] @ self._basis + 0.04 * (noise - 0.5)
 
 
 def build(store: StoreLike, count: int, width: int = 768, name: str = "vectors") -> Store:
     made = Synthetic(count, width)
-    vectors = {name: (made.memes["id"].to_pylist(), made)}
+    vectors = {name: (made.memes["id"].to_pylist(), made.vectors)}
     with intake(store) as job:
         job.put(lambda snapshot: Upsert(made.memes, vectors))
     return Store(store)

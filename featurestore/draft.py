@@ -61,16 +61,30 @@ class Draft:
 
     def write(self, index: int, columns: pa.Table) -> None:
         """Replaces some columns, given by their stored names, in one fragment."""
+        self.write_stream(index, columns.column_names, iter([columns]))
+
+    def write_stream(self, index: int, names: list[str], parts: Iterator[pa.Table]) -> None:
+        """As `write`, from parts that are made only as they are needed."""
         fragment = self._fragments[index]
         if fragment.deletion_file:
             raise HmfsError("another program has deleted rows of the table. Run: hmfs compact")
-        schema = pa.schema([self._fields[name] for name in columns.column_names])
-        columns = pa.table(columns.columns, schema=schema)
+        schema, faults = pa.schema([self._fields[name] for name in names]), []
+
+        def batches(first: pa.Table) -> Iterator[pa.RecordBatch]:
+            try:
+                for part in itertools.chain([first], parts):
+                    yield from pa.table(part.columns, schema=schema).to_batches()
+            except Exception as fault:  # Lance would keep only its text.
+                faults.append(fault)
+
+        reader = pa.RecordBatchReader.from_batches(schema, batches(next(parts)))
         [file] = LanceFragment.create(
-            str(self._table), columns, mode="create", storage_options=self._options
+            str(self._table), reader, mode="create", storage_options=self._options
         ).files
         self._written.append(file.path)
-        self._forget(columns.column_names, [fragment])
+        if faults:
+            raise faults[0]
+        self._forget(names, [fragment])
         fragment.files.append(file)
 
     def append(self, rows: int) -> int:

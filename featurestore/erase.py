@@ -120,7 +120,7 @@ def _sweep_journals(store: Store) -> None:
         if feature := snapshot.versions.get(folder.name):
             state = snapshot.state(feature)
             waiting = state["key"].filter(~mask(pc.equal(state["outcome"], DONE)))
-            Journal(store, feature).load(errors=True).keep_only(waiting)
+            Journal(store, feature).keep_only(waiting)
         else:
             remove_tree(folder)
 

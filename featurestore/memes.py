@@ -16,15 +16,16 @@ from .errors import HmfsError
 from .features import DONE, Feature
 from .fingerprints import digest
 from .journal import Journal, entries
+from .paged import Paged
 from .store import Store
-from .values import promote, write_values
+from .values import promote, window_rows, write_values
 
 
 @dataclass(frozen=True)
 class Upsert:
     memes: pa.Table
     """Unique ids, and the final value of each other column. Absent columns are left alone."""
-    vectors: dict[str, tuple[Sequence[str], np.ndarray]] = field(default_factory=dict)
+    vectors: dict[str, tuple[Sequence[str], np.ndarray | Paged]] = field(default_factory=dict)
     """Users' own features: for each name, ids and a row of values for each."""
     meta: dict[str, Any] = field(default_factory=dict)
 
@@ -71,7 +72,7 @@ def put_memes(store: Store, draft: Draft, upsert: Upsert) -> Counts:
     touched[rows] = True
     for name, (ids, matrix) in upsert.vectors.items():
         at = positions(pa.array(ids, pa.string()), after["id"])
-        updated |= _put_vectors(draft, name, at, matrix, spans)[: len(stored)]
+        updated |= _put_vectors(draft, name, at, Paged.of(matrix), spans)[: len(stored)]
         touched[at] = True
     draft.meta |= upsert.meta
     return Counts(added, int(updated.sum()), int((touched[: len(stored)] & ~updated).sum()))
@@ -173,37 +174,40 @@ def _invalidate(
     failed = mask(pc.not_equal(outcomes, DONE))
     reads_image = "image" in feature.reads or feature.fallback is not None
     cleared = (done & stale) | (failed & (stale | (moved & reads_image)))
-    for index, span in enumerate(snapshot.spans):
-        if not len(rows := np.flatnonzero(cleared[span])):
-            continue
-        if len(displaced := span.start + rows[done[span][rows]]):
-            values = snapshot.values(feature, displaced)
-            Journal(store, feature).append(entries(keys.take(displaced), values))
-        nothing = pa.nulls(len(rows), snapshot.kind(feature))
-        write_values(draft, feature, index, span, rows, nothing, pa.nulls(len(rows)))
+    kind, displaced = snapshot.kind(feature), np.flatnonzero(cleared & done)
+    for start in range(0, len(displaced), step := window_rows(kind)):
+        rows = displaced[start : start + step]
+        Journal(store, feature).append(entries(keys.take(rows), snapshot.values(feature, rows)))
+
+    def nothing(places: np.ndarray) -> tuple[Column, Column]:
+        return pa.nulls(len(places), kind), pa.nulls(len(places), pa.string())
+
+    write_values(draft, feature, kind, snapshot.spans, np.flatnonzero(cleared), nothing)
 
 
 def _put_vectors(
-    draft: Draft, name: str, rows: np.ndarray, matrix: np.ndarray, spans: list[slice]
+    draft: Draft, name: str, rows: np.ndarray, matrix: Paged, spans: list[slice]
 ) -> np.ndarray:
     """Stores a user's own vectors, and returns which rows of the table that changed."""
     if (rows < 0).any():
         raise HmfsError(f"some vectors of {name!r} belong to no meme. Ingest the memes first.")
-    snapshot = draft.snapshot
-    feature = Feature(name, {"source": "ingest", "width": matrix.shape[1]})
-    draft.declare_feature(feature, pa.list_(pa.float32(), matrix.shape[1]))
+    snapshot, kind = draft.snapshot, pa.list_(pa.float32(), matrix.width)
+    feature = Feature(name, {"source": "ingest", "width": matrix.width})
+    draft.declare_feature(feature, kind)
+    order = np.argsort(rows)
+    rows, matrix, new = rows[order], matrix[order], np.ones(len(rows), dtype=bool)
+    stored = np.searchsorted(rows, snapshot.rows) if feature.column in snapshot.versions else 0
+    for start in range(0, stored, step := window_rows(kind)):
+        some = slice(start, min(start + step, stored))
+        old = to_matrix(snapshot.values(feature, rows[some]))
+        new[some] = (old != np.asarray(matrix[some])).any(axis=1)
+    rows, matrix = rows[new], matrix[new]
+
+    def fresh(places: np.ndarray) -> tuple[Column, Column]:
+        return to_vectors(np.asarray(matrix[places])), pa.repeat(DONE, len(places))
+
+    write_values(draft, feature, kind, spans, rows, fresh)
     changed = np.zeros(spans[-1].stop if spans else 0, dtype=bool)
-    for index, span in enumerate(spans):
-        inside = np.flatnonzero((rows >= span.start) & (rows < span.stop))
-        at, vectors = rows[inside], matrix[inside].astype(np.float32, copy=False)
-        if feature.column in snapshot.versions and span.start < snapshot.rows:
-            new = (to_matrix(snapshot.values(feature, at)) != vectors).any(axis=1)
-            at, vectors = at[new], vectors[new]
-        if len(at):
-            changed[at] = True
-            outcomes = pa.repeat(DONE, len(at))
-            write_values(
-                draft, feature, index, span, at - span.start, to_vectors(vectors), outcomes
-            )
+    changed[rows] = True
     promote(draft, feature, changed[: snapshot.rows])
     return changed

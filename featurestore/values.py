@@ -4,42 +4,61 @@ A value goes to whichever memes have its key at the moment of the commit, never 
 edit that races a job cannot leave the old vector on the new caption.
 """
 
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from .arrays import Column, joined, mask, positions, scatter
-from .draft import Draft
+from .arrays import Column, is_vector, joined, mask, positions, scatter
+from .draft import FRAGMENT_ROWS, Draft
 from .features import DONE, Feature
-from .journal import Journal
+from .journal import Gone, Journal
 from .store import Store
+
+_WINDOW_BYTES = 64 * 2**20
+_UNSIZED_WINDOW = 128
+"""Rows of a type that does not say its size: a meme's regions can take half a megabyte."""
+
+Fresh = Callable[[np.ndarray], tuple[Column, Column]]
+"""The values and outcomes of some of the rows that are being set, given their places among them."""
 
 
 def fill(store: Store, feature: Feature, journal: Journal, ids: Column) -> None:
     """Gives these memes what the journal, or another meme, already has for their key."""
-    journal.drop_spent(store.change(lambda draft: _fill(draft, feature, journal, ids)))
+    while True:
+        with suppress(Gone):
+            journal.drop_spent(store.change(lambda draft: _fill(draft, feature, journal, ids)))
+            return
 
 
 def _fill(draft: Draft, feature: Feature, journal: Journal, ids: Column) -> pa.ChunkedArray:
     """Returns the keys whose values the table now holds."""
-    snapshot = draft.snapshot
-    state, known = snapshot.state(feature), journal.read(snapshot.kind(feature))
+    snapshot, kind = draft.snapshot, draft.snapshot.kind(feature)
+    state = snapshot.state(feature)
     keys, done = state["key"], mask(pc.equal(state["outcome"], DONE))
-    waiting = np.flatnonzero(~done & mask(pc.is_in(state["id"], ids)))
-    twins = positions(keys.take(waiting), pc.if_else(done, keys, None))
-    logged = positions(keys.take(waiting), known["key"])
+    rows = np.flatnonzero(~done & mask(pc.is_in(state["id"], ids)))
+    wanted = keys.take(rows)
+    twins = positions(wanted, pc.if_else(done, keys, None))
+    logged = np.where(twins < 0, positions(wanted, journal.keys()), -1)
+    valued = (twins >= 0) | (logged >= 0)
+    outcomes = pc.if_else(valued, DONE, journal.errors(wanted))
+    known = np.flatnonzero(mask(outcomes.is_valid()))
 
+    def fresh(places: np.ndarray) -> tuple[Column, Column]:
+        at = known[places]
+        copied, read = np.flatnonzero(twins[at] >= 0), np.flatnonzero(logged[at] >= 0)
+        found = joined(
+            snapshot.values(feature, twins[at[copied]]), journal.values(logged[at[read]], kind)
+        )
+        if len(read) < len(at):
+            found = scatter(pa.nulls(len(at), kind), np.concatenate([copied, read]), found)
+        return found, outcomes.take(at)
+
+    write_values(draft, feature, kind, snapshot.spans, rows[known], fresh)
     gained = np.zeros(len(state), dtype=bool)
-    for index, span in enumerate(snapshot.spans):
-        inside = (waiting >= span.start) & (waiting < span.stop)
-        copied, fresh = inside & (twins >= 0), inside & (twins < 0) & (logged >= 0)
-        if not len(rows := np.concatenate([waiting[copied], waiting[fresh]])):
-            continue
-        found = known.take(logged[fresh])
-        values = joined(snapshot.values(feature, twins[copied]), found["value"])
-        outcomes = [DONE] * int(copied.sum()) + pc.fill_null(found["error"], DONE).to_pylist()
-        write_values(draft, feature, index, span, rows - span.start, values, pa.array(outcomes))
-        gained[rows] = [outcome == DONE for outcome in outcomes]
+    gained[rows[valued]] = True
     promote(draft, feature, gained)
     return keys.filter(done | gained)
 
@@ -47,21 +66,42 @@ def _fill(draft: Draft, feature: Feature, journal: Journal, ids: Column) -> pa.C
 def write_values(
     draft: Draft,
     feature: Feature,
-    index: int,
-    span: slice,
+    kind: pa.DataType,
+    spans: list[slice],
     rows: np.ndarray,
-    values: Column,
-    outcomes: Column,
+    fresh: Fresh,
 ) -> None:
-    """Sets some rows of one fragment, which rewrites only this feature's file."""
+    """Sets these rows, which ascend. Only this feature's files in their fragments are rewritten."""
     snapshot, names = draft.snapshot, [feature.column, feature.outcome]
-    if feature.column in snapshot.versions and span.start < snapshot.rows:
-        old = snapshot.memes(names, span).columns
-    else:
-        old = [pa.nulls(span.stop - span.start, kind) for kind in (values.type, pa.string())]
-    draft.write(
-        index, pa.table([scatter(old[0], rows, values), scatter(old[1], rows, outcomes)], names)
-    )
+    step = window_rows(kind)
+
+    def windows(span: slice) -> Iterator[pa.Table]:
+        for start in range(span.start, span.stop, step):
+            window = slice(start, min(start + step, span.stop))
+            places = np.arange(*np.searchsorted(rows, [window.start, window.stop]))
+            count = window.stop - start
+            if len(places) == count:
+                yield pa.table(list(fresh(places)), names)
+                continue
+            if feature.column in snapshot.versions and start < snapshot.rows:
+                columns = snapshot.memes(names, window).columns
+            else:
+                columns = [pa.nulls(count, kind), pa.nulls(count, pa.string())]
+            if len(places):
+                pairs = zip(columns, fresh(places), strict=True)
+                columns = [scatter(old, rows[places] - start, new) for old, new in pairs]
+            yield pa.table(columns, names)
+
+    for index, span in enumerate(spans):
+        if np.searchsorted(rows, span.start) < np.searchsorted(rows, span.stop):
+            draft.write_stream(index, names, windows(span))
+
+
+def window_rows(kind: pa.DataType) -> int:
+    """How many values of this type to hold in memory at once."""
+    if is_vector(kind):
+        return min(_WINDOW_BYTES // (4 * kind.list_size) or 1, FRAGMENT_ROWS)
+    return _UNSIZED_WINDOW if pa.types.is_nested(kind) else FRAGMENT_ROWS
 
 
 def promote(draft: Draft, feature: Feature, gained: np.ndarray) -> None:
