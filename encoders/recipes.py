@@ -14,12 +14,12 @@ from .encoder import Encoder, Model, Stages
 from .hardware import Hardware
 from .ocr import OCR
 from .tweets import normalise_tweet
+from .paths import PRECISIONS
 from .weights import cached_weights, fetch_weights
 
 if TYPE_CHECKING:
     import torch
 
-PRECISIONS = ("fp32", "int8", "bf16", "fp16")
 Network = Callable[..., np.ndarray]
 _THIN = 50
 
@@ -38,7 +38,7 @@ class Recipe(Encoder):
     """Of the tokens after the last norm, `cls` (the first), `last`, `mean` or `max`. Or else
     `features` (a two-tower model's shared space), or the name of one of the model's outputs."""
     precision: str = "fp32"
-    fast: tuple[str, ...] = field(default=("int8", "bf16", "fp16"), compare=False)
+    fast: tuple[str, ...] = field(default=("int8s", "bf16", "fp16"), compare=False)
     """The paths on offer."""
     proven: bool = field(default=False, compare=False)
     """They pass on 500 memes. A small sample misleads, so the gate otherwise takes a larger one."""
@@ -90,6 +90,8 @@ class Recipe(Encoder):
 @dataclass(frozen=True, kw_only=True)
 class ImageRecipe(Recipe):
     reads: str = "image"
+    # A picture has so many tokens that attention takes a sixth of the time, which bf16 halves.
+    fast: tuple[str, ...] = field(default=("int8s-bf16", "int8s", "bf16", "fp16"), compare=False)
     size: int = 224
     shortest_side: int | None = None
     """Scale to this and cut out the middle. Without it, the whole picture is squashed."""

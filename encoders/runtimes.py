@@ -6,10 +6,9 @@ from ..featurestore import HmfsError
 from .compiled import compiled_file, compiled_folder
 from .encoder import Model
 from .hardware import Hardware
+from .paths import CPU_ONLY, CPU_PATHS
 from .pretrained import PRETRAINED
 from .recipes import Network, Recipe
-
-CPU_ONLY = ("int8", "bf16")
 
 
 def can_run(precision: str, hardware: Hardware) -> bool:
@@ -17,7 +16,7 @@ def can_run(precision: str, hardware: Hardware) -> bool:
         return hardware.device != "cpu"
     if precision in CPU_ONLY and hardware.wanted not in ("auto", "cpu"):
         return False
-    if precision == "bf16":
+    if CPU_PATHS[precision].arithmetic == "bf16":
         from .cpu import has_bf16
 
         return has_bf16()

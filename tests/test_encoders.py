@@ -55,7 +55,7 @@ def test_the_exact_path_is_compiled_and_equals_the_models_own_library(recipe):
 
 @every_recipe
 def test_a_fast_vector_is_near_fp32_whatever_its_batch_mates(recipe):
-    inputs, fast = inputs_for(recipe), replace(recipe, precision="int8").load(CPU)
+    inputs, fast = inputs_for(recipe), replace(recipe, precision="int8s").load(CPU)
     together = fast.encode(inputs)
     alone = np.concatenate([fast.encode([item]) for item in inputs])
     assert cosines(together, alone).min() >= 0.99999
@@ -130,13 +130,15 @@ def test_a_path_that_fails_the_gate_is_not_used(store, memes, int8_is_quickest, 
         ({"fp32": 10, "bf16": 6, "int8": 4}, ["int8", "bf16"]),
         ({"fp32": 10, "bf16": 4, "int8": 3.9}, ["bf16"]),
         ({"fp32": 10, "bf16": 30, "int8": 9.5}, []),
+        ({"fp32": 10, "int8s": 4, "int8s-bf16": 3.9}, ["int8s-bf16", "int8s"]),
+        ({"fp32": 10, "int8s": 4, "int8s-bf16": 4.1}, ["int8s"]),
     ],
 )
 def test_a_less_exact_path_must_be_clearly_quicker(seconds, worth, tmp_path, monkeypatch):
     (model := tmp_path / "fp32.xml").touch()
     monkeypatch.setattr(gate, "compiled_file", lambda recipe: model)
     monkeypatch.setattr(gate, "_seconds", lambda recipe, *_: seconds[recipe.precision])
-    assert gate._worth_using(VIT, ["int8", "bf16"], [], CPU) == worth
+    assert gate._worth_using(VIT, list(seconds)[1:], [], CPU) == worth
 
 
 def test_fp32_stands_in_only_where_it_matches(store, memes, monkeypatch, caplog):
