@@ -20,6 +20,7 @@ COMMANDS = {
     "predict": ["predict", "export"],
     "query": ["sql", "similar"],
     "review": ["review"],
+    "serve": ["serve"],
     "store": ["status", "delete", "compact"],
 }
 

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Sequence
+from datetime import UTC, datetime
 from functools import cached_property
 from typing import Any
 
@@ -42,6 +43,11 @@ class Snapshot:
         """All that is not a feature."""
         self.columns = [name for name in self.plain_columns if not name.startswith(INTERNAL)]
         """Id, image, text, label, split, and the data files' other columns."""
+
+    @cached_property
+    def committed(self) -> datetime:
+        """When the commit was made."""
+        return self.dataset.get_version()["timestamp"].astimezone(UTC)
 
     @cached_property
     def unreviewed(self) -> "Snapshot":

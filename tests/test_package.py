@@ -15,7 +15,7 @@ from hmfs.cli.app import app
 
 ROOT = Path(__file__).parents[1]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
-LAYERS = ["featurestore", "encoders", "queries", "heads", "cli"]
+LAYERS = ["featurestore", "encoders", "queries", "heads", "web", "cli"]
 SOURCES = [path.relative_to(ROOT) for layer in LAYERS for path in (ROOT / layer).rglob("*.py")]
 COMMANDS = get_command(app).commands
 DOCS = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]

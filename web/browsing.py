@@ -1,0 +1,207 @@
+"""The routes behind the gallery, a meme's page, the map and the comparison of runs."""
+
+from dataclasses import asdict
+from typing import Annotated, Any, Literal
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from fastapi import APIRouter, Query, Request
+
+from ..encoders.pairs import is_paired
+from ..featurestore import Feature, label_choices
+from ..featurestore.arrays import is_vector
+from ..featurestore.columns import SCHEMA
+from ..heads import Run, evaluate
+from ..heads.evaluation.metrics import TITLES
+from ..queries.projection import project
+from .answers import Answer
+from .limits import MAX_CONDITION, MAX_RUNS_COMPARED
+from .live import View
+from .scoring import Searching, score_stored, search
+from .service import Served
+from .uploads import read_request
+
+Where = Annotated[str | None, Query(max_length=MAX_CONDITION)]
+_LONGEST_CELL = 2_000
+_SPLITS = ["train", "dev", "test"]
+
+router = APIRouter()
+
+
+@router.get("/store")
+async def overview(service: Served) -> Answer:
+    def work() -> dict[str, Any]:
+        view = service.live.view()
+        runs = [_about(run) for run in service.stored_runs()]
+        facts = view.commit.memo.get("facts", lambda: _facts(view))
+        return {"name": view.db.store.path.name, **facts, "runs": runs}
+
+    return await service.browsing.answer(work)
+
+
+@router.get("/memes")
+async def memes(
+    service: Served,
+    where: Where = None,
+    run: str | None = None,
+    order: Literal["highest", "lowest", "errors"] | None = None,
+    offset: Annotated[int, Query(ge=0)] = 0,
+    limit: Annotated[int, Query(ge=1, le=500)] = 60,
+) -> Answer:
+    def work() -> dict[str, Any]:
+        view, scorer = service.live.view(), service.stored_run(run) if run else None
+        rows = chosen = view.rows(where)
+        if scorer and order:
+            known, key = view.commit.scores(scorer), (order, scorer.created, chosen.tobytes())
+            rows = view.memo.get(hash(key), lambda: known.ranked(chosen, order, view.snapshot))
+        return {"total": len(rows), "memes": view.cards(rows[offset : offset + limit], scorer)}
+
+    return await (service.searching if where else service.browsing).answer(work)
+
+
+class _Finding(Searching):
+    run: str | None = None
+
+
+@router.post("/search")
+async def find(request: Request, service: Served) -> Answer:
+    def work() -> Answer:
+        view = service.live.view()
+        found, run = search(view, asked, upload), asked.run and service.stored_run(asked.run)
+        rows = view.commit.rows_of(found["id"])
+        return Answer(view.cards(rows, run or None, similarity=found["similarity"]))
+
+    with service.searching.place():
+        asked, upload = await read_request(request, _Finding, service.limits)
+        return await service.searching.run(work)
+
+
+@router.get("/card")
+async def card(service: Served, id: str, run: str | None = None) -> Answer:
+    def work() -> dict[str, Any]:
+        view = service.live.view()
+        return view.cards(view.commit.row_of(id), service.stored_run(run) if run else None)[0]
+
+    return await service.browsing.answer(work)
+
+
+@router.get("/meme")
+async def meme(service: Served, id: str) -> Answer:
+    def work() -> dict[str, Any]:
+        view = service.live.view()
+        row, snapshot = view.commit.row_of(id), view.snapshot
+        others = [name for name in snapshot.columns if name not in SCHEMA.names]
+        [cells] = snapshot.take(["text", *others], row).to_pylist()
+        reviews = snapshot.reviews.filter(pc.field("id") == id).to_pylist()
+        return {
+            "meme": view.cards(row, None)[0] | {"text": cells.pop("text")},
+            # As text, since JavaScript would round a long number.
+            "columns": {n: str(v)[:_LONGEST_CELL] for n, v in cells.items() if v is not None},
+            "scores": [
+                {"run": run.name, **view.commit.scores(run).of(row).to_pylist()[0]}
+                for run in reversed(service.stored_runs())
+            ],
+            "reviews": [each | {"time": f"{each['time']:%FT%TZ}"} for each in reversed(reviews)],
+        }
+
+    return await service.browsing.answer(work)
+
+
+@router.get("/explanation")
+async def explanation(service: Served, id: str, run: str) -> Answer:
+    def work() -> dict[str, Any]:
+        scored = score_stored(service, scorer := service.stored_run(run), id, explain=True)
+        if (why := scored.explanation) is None:
+            return {"reason": scored.reason}
+        view = service.live.view()
+        rows = view.commit.rows_of(pa.array([each.id for each in why.precedents], pa.string()))
+        cosines = pa.array([each.similarity for each in why.precedents], pa.float64())
+        account = {"score": scored.score, "baseline": why.baseline, "effects": why.effects}
+        return account | {"precedents": view.cards(rows, scorer, similarity=cosines)}
+
+    return await service.analysing.answer(work)
+
+
+@router.get("/map")
+async def map_of(
+    service: Served, feature: str, where: Where = None, run: str | None = None
+) -> Answer:
+    def work() -> dict[str, Any]:
+        view = service.live.view()
+        chosen, rows = view.db.space(feature).feature, view.rows(where)
+        key = chosen.column, hash(rows.tobytes())
+        drawn = view.commit.memo.get(key, lambda: project(view.snapshot, chosen, rows))
+        shown = view.snapshot.take(["id", "label"], drawn.rows).to_pydict()
+        known = view.commit.scores(service.stored_run(run)).of(drawn.rows) if run else None
+        x, y = drawn.points.round(5).T.tolist()
+        scores = known["score"].to_pylist() if known else []
+        points = {"ids": shown["id"], "labels": shown["label"], "x": x, "y": y, "scores": scores}
+        return {"total": drawn.total, **points}
+
+    return await service.analysing.answer(work)
+
+
+@router.get("/comparison")
+async def comparison(
+    service: Served,
+    run: Annotated[list[str], Query(max_length=MAX_RUNS_COMPARED)],
+    split: str = "dev",
+) -> Answer:
+    def compare(runs: list[Run]) -> dict[str, Any]:
+        with service.using(*runs):
+            result = evaluate(service.live.store, *runs, split=split)
+        return {
+            "split": split,
+            "runs": [{"run": e.title, "rows": e.rows, "metrics": e.metrics} for e in result.runs],
+            "pairs": result.pairs(),
+            "cautions": result.all_cautions(),
+            "titles": TITLES,
+        }
+
+    def work() -> dict[str, Any]:
+        runs = [service.stored_run(name) for name in run]
+        key = split, *((each.name, each.created) for each in runs)
+        return service.live.view().memo.get(key, lambda: compare(runs))
+
+    return await service.analysing.answer(work)
+
+
+def _facts(view: View) -> dict[str, Any]:
+    snapshot = view.snapshot
+    memes = snapshot.memes(["image", "split"])
+    splits = set(pc.unique(memes["split"]).drop_null().to_pylist())
+    features = [f for f in snapshot.features.values() if is_vector(snapshot.kind(f))]
+    features.sort(key=lambda f: (f.reads != ("image",), not f.name.startswith("siglip2")))
+
+    def searched_by(query: str | None) -> list[dict[str, str | None]]:
+        able = (f for f in features if not query or f.reads == (query,) or is_paired(f))
+        return [{"name": feature.name, "reads": _reads(feature)} for feature in able]
+
+    return {
+        "memes": snapshot.rows,
+        "has_images": memes["image"].null_count < len(memes),
+        "columns": snapshot.columns,
+        "splits": [name for name in _SPLITS if name in splits] + sorted(splits - set(_SPLITS)),
+        "labels": asdict(label_choices(snapshot)),
+        "searches": {
+            "meme": searched_by(None),
+            "phrase": searched_by("text"),
+            "picture": searched_by("image"),
+        },
+    }
+
+
+def _reads(feature: Feature) -> str | None:
+    return {("image",): "pictures", ("text",): "captions"}.get(feature.reads)
+
+
+def _about(run: Run) -> dict[str, Any]:
+    same = {name: getattr(run, name) for name in ("name", "head", "target", "rows", "rules")}
+    return same | {
+        "created": run.created,
+        "features": [feature.name for feature in run.features],
+        "values": run.classes,
+        "names": run.class_names,
+        "lists": run.lists,
+        "threshold": run.threshold if run.binary else None,
+    }
