@@ -27,7 +27,7 @@ def compiled_file(recipe: Recipe) -> Path:
     """The OpenVINO model of a recipe's path. It does not exist if OpenVINO cannot convert it."""
     folder = compiled_folder(recipe, f"openvino-{version('openvino')}")
     exact = folder / "fp32.xml"
-    file = exact.with_stem(CPU_PATHS.get(recipe.precision, CPU_PATHS["fp32"]).weights)
+    file = exact.with_stem(CPU_PATHS[recipe.precision].weights)
     if not file.exists() and exact.exists():
         _quantise(recipe, exact, file)
     return file

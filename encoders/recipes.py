@@ -13,8 +13,8 @@ from ..featurestore import HmfsError
 from .encoder import Encoder, Model, Stages
 from .hardware import Hardware
 from .ocr import OCR
-from .tweets import normalise_tweet
 from .paths import PRECISIONS
+from .tweets import normalise_tweet
 from .weights import cached_weights, fetch_weights
 
 if TYPE_CHECKING:

@@ -14,6 +14,7 @@ from hmfs.encoders import Hardware, NewMeme, embed, encode, gate, runtimes
 from hmfs.encoders.catalogue import BUILT_IN, encoder_of
 from hmfs.encoders.compiled import compiled_file
 from hmfs.encoders.gate import cosines
+from hmfs.encoders.paths import CPU_PATHS
 from hmfs.encoders.pretrained import CLIP, CLIP_TEXT, DISTILBERT, PRETRAINED, RESNET50, VIT, XLNET
 from hmfs.encoders.running import encode_all
 from hmfs.featurestore import Feature, HmfsError, ingest
@@ -145,6 +146,7 @@ def test_fp32_stands_in_only_where_it_matches(store, memes, monkeypatch, caplog)
     half = replace(DISTILBERT, precision="fp16")
     with monkeypatch.context() as as_on_a_gpu:
         as_on_a_gpu.setattr(runtimes, "can_run", lambda *_: True)
+        as_on_a_gpu.setitem(CPU_PATHS, "fp16", CPU_PATHS["fp32"])
         embed(store, half.feature, device="cpu")
     put(store, {"id": ["new"], "text": ["more"]})
     with monkeypatch.context() as strict, pytest.raises(HmfsError, match="needs a new version"):
