@@ -5,7 +5,7 @@ python benchmarks/intervals.py
 
 import numpy as np
 
-from hmfs.heads.evaluation.metrics import TITLES, estimate
+from hmfs.heads.evaluation.metrics import estimate
 
 DRAWS = 1000
 # Distinct memes, the classes' shares, how far apart the classes score, and whether memes recur.
@@ -22,6 +22,7 @@ CASES = [
     (177, (0.65, 0.28, 0.07), 1.3, True),
 ]
 random = np.random.default_rng(0)
+METRICS = ("auroc", "average_precision", "accuracy", "precision", "recall", "f1", "brier")
 
 
 def two_equal_runs(memes: int, shares: tuple[float, ...], gap: float, reposts: bool) -> list[dict]:
@@ -42,12 +43,12 @@ def two_equal_runs(memes: int, shares: tuple[float, ...], gap: float, reposts: b
 
 
 def main() -> None:
-    print("coverage / false wins for:", ", ".join(TITLES))
+    print("coverage / false wins for:", ", ".join(METRICS))
     for memes, shares, gap, reposts in CASES:
         truth = two_equal_runs(400_000, shares, gap, reposts=False)[0]
         draws = [two_equal_runs(memes, shares, gap, reposts) for _ in range(DRAWS)]
         cells = []
-        for name in TITLES:
+        for name in METRICS:
             pairs = [(one[name], other[name]) for one, other in draws if one[name] and other[name]]
             low, high = np.transpose([one.interval() for one, _ in pairs])
             _, least, most = np.transpose([one.minus(other) for one, other in pairs])

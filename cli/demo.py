@@ -65,9 +65,7 @@ def _commands(folder: Path, store: str) -> Iterator[list[str]]:
     from ..queries import sql
 
     yield ["ingest", str(folder)]
-    counts = """SELECT count(image) AS images,
-        count(DISTINCT label) > 1 AND any_value(typeof(label)) NOT LIKE '%[]' AS labels
-        FROM memes"""
+    counts = "SELECT count(image) AS images, count(DISTINCT label) > 1 AS labels FROM memes"
     [has] = sql(store, counts).to_pylist()
     encoders = ["vit", "distilbert"] if has["images"] else ["distilbert"]
     yield ["embed", *(part for name in encoders for part in ("--encoder", name))]
@@ -75,7 +73,7 @@ def _commands(folder: Path, store: str) -> Iterator[list[str]]:
         yield ["fit", "--head", "xgboost", "--name", _RUN]
         yield ["evaluate", _RUN]
     else:
-        warn("\nNothing is trained: that needs two classes or more, and one label a meme.")
+        warn("\nNothing is trained: that needs memes that differ in label.")
 
     usable = " AND ".join(f"{name} IS NOT NULL" for name in encoders)
     example = f"SELECT id, image, text FROM memes WHERE {usable} ORDER BY split, id LIMIT 1"

@@ -11,6 +11,7 @@ from .options import JsonOption, StoreOption, WhereOption
 from .output import print_json, print_table, progress_bars, say, warn
 
 if TYPE_CHECKING:
+    from ..heads import FitResult
     from ..heads.evaluation.metrics import Metric
     from ..heads.evaluation.results import Difference, Evaluation
 
@@ -24,7 +25,7 @@ def share(text: str) -> float:
 
 
 ThresholdOption = Annotated[
-    float | None, typer.Option(parser=share, help="Call a meme positive from this score on.")
+    float | None, typer.Option(parser=share, help="Give a meme a label from this score on.")
 ]
 PrecisionOption = Annotated[
     float | None,
@@ -92,6 +93,14 @@ def print_metrics(metrics: Mapping[str, Metric], title: str | None = None) -> No
     print_table(["metric", "value (95% interval)", "constant guess"], rows, title)
 
 
+def how_decided(result: Evaluation | FitResult) -> str:
+    if result.threshold is not None:
+        return f", threshold {result.threshold:.3f}"
+    if result.lists:
+        return ", a threshold for each label"
+    return f", {len(result.classes)} classes (macro averages)"
+
+
 def _print_evaluation(result: Evaluation) -> None:
     for position, each in enumerate(result.runs):
         if position:
@@ -105,14 +114,14 @@ def _print_evaluation(result: Evaluation) -> None:
 
 def _print_run(result: Evaluation) -> None:
     title = f"{result.title} on {result.rows:,} {result.split} meme{'s' * (result.rows != 1)}"
-    if result.threshold is None:
-        title += f", {len(result.classes)} classes (macro averages)"
+    print_metrics(result.metrics, title + how_decided(result))
+    if result.lists:
+        _print_labels(result)
     else:
-        title += f", threshold {result.threshold:.3f}"
-    print_metrics(result.metrics, title)
-    classes = [(part.value, part.rows, part.metrics) for part in result.per_class]
-    _print_parts("class", classes, ["precision", "recall"])
-    _print_parts("part", result.subsets(), ["auroc", "accuracy"])
+        classes = [(part.value, part.rows, part.metrics) for part in result.per_class]
+        _print_parts("class", classes, ["precision", "recall"])
+    second = "auroc" if result.lists else "accuracy"
+    _print_parts("part", result.subsets(), [next(iter(result.metrics)), second])
     if result.at_prevalence:
         say()
         rows = [
@@ -121,6 +130,28 @@ def _print_run(result: Evaluation) -> None:
         ]
         title = f"If {100 * result.at_prevalence[0].prevalence:g}% of memes are in the class"
         print_table(["class", "precision", "recall", "memes to review"], rows, title)
+
+
+def _print_labels(result: Evaluation) -> None:
+    from ..featurestore.hierarchy import Hierarchy
+
+    hierarchy = Hierarchy(result.hierarchy or {})
+    rows = [
+        (
+            "· " * hierarchy.depth(part.value) + part.value,
+            part.rows,
+            *(_brief(part.metrics[name]) for name in ("precision", "recall")),
+            str(part.metrics["f1"]),
+            f"{part.metrics['f1'].constant:.3f}",
+        )
+        for part in result.per_class
+    ]
+    say()
+    print_table(["label", "memes", "precision", "recall", "F1 (95% interval)", "constant"], rows)
+
+
+def _brief(metric: Metric) -> str:
+    return "" if metric.value is None else f"{metric.value:.3f}"
 
 
 def _print_parts(

@@ -6,16 +6,16 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from .evaluate import print_metrics
+from .evaluate import how_decided, print_metrics
 from .options import JsonOption, StoreOption, WhereOption, parse_settings
 from .output import print_json, print_table, progress_bars, say
 
 if TYPE_CHECKING:
-    from ..heads import FitResult
+    from ..heads import FitResult, RunSummary
 
 _HEADS = (
     "auto, logistic, kernel, knn, xgboost, mlp, concat, mean, gated, align, cross, rgcl, "
-    "momenta, or module:Name. Several, with commas, are blended."
+    "hierarchical, momenta, or module:Name. Several, with commas, are blended."
 )
 _SETTINGS = "A head's setting (max_depth=4) or the run's (precision=0.9, class_weight=balanced)."
 
@@ -77,6 +77,7 @@ def runs(store: StoreOption = None, as_json: JsonOption = False) -> None:
     if not found:
         say("There are no runs. To make one, run: hmfs fit")
         return
+    mixed = any(next(iter(run.metrics)) != "auroc" for run in found)
     rows = [
         (
             run.name,
@@ -84,14 +85,22 @@ def runs(store: StoreOption = None, as_json: JsonOption = False) -> None:
             run.target,
             ", ".join(feature.partition("@")[0] for feature in run.features),
             run.rows,
-            f"{run.metrics['auroc']} on {run.scored_on}",
+            _chief(run, named=mixed),
         )
         for run in found
     ]
-    print_table(["run", "head", "target", "features", "memes", "AUROC (95% interval)"], rows)
+    score = f"{'score' if mixed else 'AUROC'} (95% interval)"
+    print_table(["run", "head", "target", "features", "memes", score], rows)
     for run in found:
         if run.changed:
             say(f"Since {run.name} was fitted: {run.changed}.")
+
+
+def _chief(run: RunSummary, named: bool) -> str:
+    from ..heads.evaluation.metrics import TITLES
+
+    name, metric = next(iter(run.metrics.items()))
+    return f"{TITLES[name]} " * named + f"{metric} on {run.scored_on}"
 
 
 def print_fit(result: FitResult) -> None:
@@ -112,11 +121,9 @@ def print_fit(result: FitResult) -> None:
 def print_outcome(result: FitResult) -> None:
     memes = {"folds": "training memes, out of fold"}.get(result.scored_on)
     title = f"\nOn {result.scored_rows:,} {memes or f'{result.scored_on} memes'}"
-    if result.threshold is None:
-        title += f", {len(result.classes)} classes (macro averages)"
-    else:
-        title += f", positive class {result.classes[1]}, threshold {result.threshold:.3f}"
-    print_metrics(result.metrics, title)
+    if result.threshold is not None and not result.lists:
+        title += f", positive class {result.classes[1]}"
+    print_metrics(result.metrics, title + how_decided(result))
     if result.rules:
         say("\nThe pair and triple rules adjust this run's scores. They exploit how the Hateful")
         say("Memes benchmark was built, and its figures do not carry over to real memes.")

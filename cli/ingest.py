@@ -47,6 +47,13 @@ def ingest(
         list[str] | None,
         typer.Option(metavar="VALUE", help="A label, such as 'unsure', to leave unlabelled."),
     ] = None,
+    hierarchy: Annotated[
+        str | None,
+        typer.Option(
+            metavar="persuasion|FILE",
+            help="Which labels imply which: SemEval-2024's graph, or a file. none removes it.",
+        ),
+    ] = None,
     prefix: Annotated[
         str | None,
         typer.Option(metavar="TEXT", help="Put this before every id, to keep two sets apart."),
@@ -78,6 +85,7 @@ def ingest(
             mapping=dict(pair.split("=", 1) for pair in mapping or ()),
             positive=positive or (),
             ignore=ignore or (),
+            hierarchy=hierarchy,
             prefix=prefix,
             overwrite=overwrite,
             progress=progress,
@@ -106,6 +114,9 @@ def _print(result: "IngestResult") -> None:
         if len(result.labels) > _MOST_LINES:
             say(f"... and {len(result.labels) - _MOST_LINES:,} more classes")
         say()
+    if result.hierarchy and result.label_form == "labels":
+        inner = len({parent for parents in result.hierarchy.values() for parent in parents})
+        say(f"Hierarchy: {len(result.hierarchy) - inner:,} labels under {inner:,} inner nodes.")
     if result.features:
         say(f"Your own features: {', '.join(result.features)}")
     say(

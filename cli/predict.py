@@ -6,7 +6,7 @@ import os
 import shlex
 import sys
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
@@ -15,6 +15,7 @@ from .options import JsonOption, StoreOption, WhereOption
 from .output import megabytes, print_json, print_table, progress_bars, say, warn
 
 if TYPE_CHECKING:
+    from ..heads.explain import Explanation
     from ..heads.predict import Prediction
 
 _CAPTION_WIDTH = 60
@@ -51,7 +52,8 @@ def predict(
         typer.Option("--output", "-o", metavar="FILE", help="Write .csv, .jsonl or .parquet."),
     ] = None,
     challenge: Annotated[
-        bool, typer.Option("--challenge", help="Write the Hateful Memes layout: id,proba,label.")
+        bool,
+        typer.Option("--challenge", help="Write id,proba,label or, for lists, SemEval's JSON."),
     ] = False,
     store: StoreOption = None,
     as_json: JsonOption = False,
@@ -94,7 +96,7 @@ def predict(
     if output:
         warn(f"Wrote {len(predictions):,} row{'s' * (len(predictions) != 1)} to {output}")
     if as_json:
-        print_json([_filled(prediction) for prediction in predictions])
+        print_json([prediction.to_json() for prediction in predictions])
     elif not output:
         (_print_explained if explain else _print_scores)(predictions)
 
@@ -125,29 +127,22 @@ def export(
     say(f"Score with: hmfs predict {shlex.quote(str(result.folder))} IMAGE --text CAPTION")
 
 
-def _filled(prediction: Prediction) -> dict[str, Any]:
-    row = {"id": prediction.id, "score": prediction.score, "label": prediction.label}
-    for name in ("reason", "probabilities", "rules", "explanation"):
-        if value := getattr(prediction, name):
-            row[name] = value
-    return row
-
-
 def _print_answers(predictions: Iterable[Prediction], as_json: bool) -> None:
     """The Online Safety Prize's protocol, which has no way to say that there is no score."""
     for number, each in enumerate(predictions, 1):
         if each.reason:
             warn(f"warning: no score for line {number} ('{each.id}'): {each.reason}")
         if as_json:
-            print_json(_filled(each))
+            print_json(each.to_json())
         else:
             say(_UNKNOWN if each.reason else f"{each.score:.4f}\t{each.label}")
         sys.stdout.flush()
 
 
 def _print_scores(predictions: Sequence[Prediction]) -> None:
-    headers = ["id", "score", "label"] + ["reason"] * any(each.reason for each in predictions)
-    rows = [[getattr(each, name) for name in headers] for each in predictions]
+    headers = ["id", "score", predictions[0].column if predictions else "label"]
+    headers += ["reason"] * any(each.reason for each in predictions)
+    rows = [[p.id, p.score, _spelt(p.label), p.reason][: len(headers)] for p in predictions]
     ruled = any(each.rules for each in predictions)
     print_table(headers, rows, "With the pair and triple rules" if ruled else None)
 
@@ -160,15 +155,33 @@ def _print_explained(predictions: Sequence[Prediction]) -> None:
             say(f"{each.id}: no score ({each.reason})")
             continue
         rules = ", with the pair and triple rules" * each.rules
-        say(f"{each.id}: score {each.score:.4f}, label {each.label}{rules}")
-        effects = ", ".join(f"{name} {by:+.3f}" for name, by in explanation.effects.items())
-        say(f"From {explanation.baseline:.3f} for the average training meme: {effects}")
+        if explanation.labels:
+            _print_accounts(each, explanation)
+        else:
+            say(f"{each.id}: score {each.score:.4f}, {each.column} {_spelt(each.label)}{rules}")
+            effects = ", ".join(f"{name} {by:+.3f}" for name, by in explanation.effects.items())
+            say(f"From {explanation.baseline:.3f} for the average training meme: {effects}")
         if explanation.attention and explanation.attention.words:
             most = sorted(explanation.attention.words, key=lambda pair: -pair[1])[:5]
             say("Most attended words: " + ", ".join(f"{word} {share:.0%}" for word, share in most))
-        if rows := [(p.id, p.label, p.similarity, _short(p.text)) for p in explanation.precedents]:
+        if precedents := explanation.precedents:
             say()
-            print_table(["precedent", "label", "similarity", "caption"], rows)
+            rows = [(p.id, _spelt(p.label), p.similarity, _short(p.text)) for p in precedents]
+            print_table(["precedent", each.column, "similarity", "caption"], rows)
+
+
+def _print_accounts(prediction: Prediction, explanation: Explanation) -> None:
+    chances = prediction.probabilities or {}
+    rows = []
+    for label, own in explanation.labels.items():
+        effects = (f"{by:+.3f}" for by in own.effects.values())
+        rows.append((label, f"{chances[label]:.3f}", f"{own.baseline:.3f}", *effects))
+    print_table(["label", "score", "average meme", *explanation.effects], rows, prediction.id)
+
+
+def _spelt(label: object) -> object:
+    # A label's own name may hold commas.
+    return "; ".join(map(str, label)) or "none" if isinstance(label, list) else label
 
 
 def _short(text: str) -> str:

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .ensemble import log_probabilities
-from .estimators.base import softmax
 from .evaluation.metrics import auroc
+from .link import cross_entropy, indicators, is_lists, to_logits, to_probabilities
 
 # The stack's pull towards equal shares, in nats: a few dozen labels barely move it, and
 # thousands overrule it.
@@ -20,7 +19,7 @@ _SEARCH_STEPS = 20
 class Blend:
     shares: np.ndarray
     weights: np.ndarray
-    """What each member's log-probabilities are multiplied by, before `bias` is added."""
+    """What each member's logits are multiplied by, before `bias` is added."""
     bias: np.ndarray
     probabilities: np.ndarray
 
@@ -31,8 +30,9 @@ def blend(y: np.ndarray, members: Sequence[np.ndarray], method: str) -> Blend:
     Members are calibrated one by one, mixed by their shares, and calibrated again. So one that
     knows nothing says nothing, even in a plain mean.
     """
-    logits = np.stack([log_probabilities(member) for member in members])
-    logits -= logits.mean(axis=2, keepdims=True)
+    lists = is_lists(y)
+    logits = np.stack([to_logits(member, lists) for member in members])
+    logits -= 0 if lists else logits.mean(axis=2, keepdims=True)
     scales, biases = map(np.array, zip(*(_calibrate(y, own) for own in logits), strict=True))
     calibrated = scales[:, None, None] * logits + biases[:, None, :]
     shares = np.full(len(members), 1 / len(members))
@@ -42,8 +42,8 @@ def blend(y: np.ndarray, members: Sequence[np.ndarray], method: str) -> Blend:
         shares = found / found.sum() if found.any() else shares
     mixed = np.tensordot(shares, calibrated, 1)
     scale, bias = _calibrate(y, mixed)
-    weights = scale * shares * scales
-    return Blend(shares, weights, scale * shares @ biases + bias, softmax(scale * mixed + bias))
+    weights, probabilities = scale * shares * scales, to_probabilities(scale * mixed + bias, lists)
+    return Blend(shares, weights, scale * shares @ biases + bias, probabilities)
 
 
 def _calibrate(y: np.ndarray, logits: np.ndarray) -> tuple[float, np.ndarray]:
@@ -61,16 +61,14 @@ def _regress(y: np.ndarray, logits: np.ndarray, pull: float) -> tuple[np.ndarray
     from scipy.optimize import minimize
 
     count, rows, classes = logits.shape
-    # Platt's softened targets: n examples of a class cannot justify more than (n + 1) / (n + 2).
-    doubt = 1 / (np.bincount(y)[y, None] + 2)
-    target = np.where(np.eye(classes, dtype=bool)[y], 1 - doubt, doubt / (classes - 1))
+    lists, target = is_lists(y), _softened(y, classes)
     start = np.r_[np.full(count, 1 / count), np.zeros(classes)]
 
     def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
         weights, bias = point[:count], point[count:]
-        fitted = softmax(np.einsum("m,mnk->nk", weights, logits) + bias)
+        fitted = to_probabilities(np.einsum("m,mnk->nk", weights, logits) + bias, lists)
         errors, drift = fitted - target, weights - start[:count]
-        loss = -(target * np.log(fitted + 1e-300)).sum() + pull * drift @ drift
+        loss = cross_entropy(fitted, target, lists) + pull * drift @ drift
         slopes = np.einsum("mnk,nk->m", logits, errors) + 2 * pull * drift
         return loss / rows, np.r_[slopes, errors.sum(axis=0)] / rows
 
@@ -79,11 +77,22 @@ def _regress(y: np.ndarray, logits: np.ndarray, pull: float) -> tuple[np.ndarray
     return point[:count], point[count:]
 
 
+def _softened(y: np.ndarray, classes: int) -> np.ndarray:
+    """Platt's targets: n examples of a class cannot justify more than (n + 1) / (n + 2)."""
+    members = indicators(y, classes)
+    sizes = members.sum(axis=0)
+    if is_lists(y):
+        return np.where(members, 1 - 1 / (sizes + 2), 1 / (len(y) - sizes + 2))
+    doubt = 1 / (sizes[y, None] + 2)
+    return np.where(members, 1 - doubt, doubt / (classes - 1))
+
+
 def _search(y: np.ndarray, logits: np.ndarray) -> np.ndarray:
     """Greedy selection with replacement (Caruana et al. 2004), for AUROC."""
     picks, total = np.zeros(len(logits)), np.zeros_like(logits[0])
     for step in range(1, _SEARCH_STEPS + 1):
-        best = np.argmax([auroc(y, softmax((total + own) / step)) for own in logits])
+        mixes = (to_probabilities((total + own) / step, is_lists(y)) for own in logits)
+        best = np.argmax([auroc(y, mix) for mix in mixes])
         picks[best] += 1
         total += logits[best]
     return picks

@@ -1,6 +1,7 @@
 """Fits one head on each fold of train, which gives every row a score from a model blind to it."""
 
 import hashlib
+import warnings
 from collections.abc import Callable
 from copy import deepcopy
 from dataclasses import dataclass
@@ -11,6 +12,7 @@ import numpy as np
 from ..featurestore import HmfsError
 from .ensemble import predict_all_classes
 from .estimators.base import Head
+from .link import count_classes, is_lists
 from .lookup import accepts
 
 # Stopping early on fewer rows fits their noise, and flatters their out-of-fold scores.
@@ -52,7 +54,11 @@ class Examples:
 
     @property
     def classes(self) -> int:
-        return int(self.y.max()) + 1
+        return count_classes(self.y)
+
+    @property
+    def lists(self) -> bool:
+        return is_lists(self.y)
 
     @property
     def fold_count(self) -> int:
@@ -79,13 +85,13 @@ class CrossFit:
 
         A head that stops early needs rows to watch, so its fold models are always kept.
         """
-        if ensemble or accepts(self.head, "validation"):
+        if ensemble or accepts(_for(self.head, examples), "validation"):
             return self.fold_models
         return [_fit(self.head, examples, None) if self.whole_model is None else self.whole_model]
 
 
 def cross_fit(head: Any, examples: Examples, ensemble: bool, after_fold: AfterFold) -> CrossFit:
-    if accepts(head, "folds") and not ensemble and examples.pool is None:
+    if accepts(_for(head, examples), "folds") and not ensemble and examples.pool is None:
         model = _fit(head, examples, None)
         return CrossFit(head, model.out_of_fold(), [], model)
     out_of_fold, models = np.full((len(examples.y), examples.classes), np.nan), []
@@ -97,6 +103,15 @@ def cross_fit(head: Any, examples: Examples, ensemble: bool, after_fold: AfterFo
             raise HmfsError(f"{type(head).__name__} gave scores that are NaN. Try other settings.")
         after_fold(fold, out_of_fold)
     return CrossFit(head, out_of_fold, models)
+
+
+def _for(head: Any, examples: Examples) -> Any:
+    """The head itself or, for an outsider's on lists, a copy of it for each label."""
+    if not examples.lists or isinstance(head, Head):
+        return head
+    from sklearn.multiclass import OneVsRestClassifier
+
+    return OneVsRestClassifier(head)
 
 
 def _fit(head: Any, examples: Examples, held: np.ndarray | None) -> Any:
@@ -114,10 +129,12 @@ def _fit(head: Any, examples: Examples, held: np.ndarray | None) -> Any:
             "folds": folds,
             "validation": validation,
         }
-        given = {k: value for k, value in offered.items() if value is not None and accepts(head, k)}
-        model, name = deepcopy(head), type(head).__name__
+        model, name = deepcopy(_for(head, examples)), type(head).__name__
+        given = {k: each for k, each in offered.items() if each is not None and accepts(model, k)}
         try:
-            model.fit(x, y, **given)
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", "Label .* is present in all training examples")
+                model.fit(x, y, **given)
         except (ValueError, TypeError) as error:
             if isinstance(head, Head):
                 raise

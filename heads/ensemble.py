@@ -1,4 +1,4 @@
-"""The model inside a run: one or more heads, whose log-probabilities are weighted and added.
+"""The model inside a run: one or more heads, whose logits are weighted and added.
 
 The weights and the bias are the blend and the calibration at once.
 """
@@ -13,13 +13,9 @@ import numpy as np
 from safetensors import SafetensorError
 
 from ..featurestore import HmfsError
-from .estimators.base import softmax
+from .link import to_logits, to_probabilities
 from .lookup import saved_head
 from .saving import load_head, save_head
-
-
-def log_probabilities(probabilities: np.ndarray) -> np.ndarray:
-    return np.log(probabilities.clip(1e-12))
 
 
 def predict_all_classes(model: Any, x: np.ndarray, classes: int) -> np.ndarray:
@@ -34,7 +30,7 @@ class Member:
     head: str
     models: list[Any]
     """One fitted on all of train, or one for each fold. A fine-tuned network has none, since its
-    columns are log-probabilities already."""
+    columns are logits already."""
     weight: float
     columns: list[int] | None = None
     """The columns of `x` that it reads, if not all."""
@@ -46,14 +42,16 @@ class Ensemble:
     bias: np.ndarray
     means: np.ndarray
     """The mean training row, which stands for "nothing in particular" in an explanation."""
+    lists: bool = False
 
     def probabilities(self, x: np.ndarray) -> np.ndarray:
         logits = np.tile(self.bias, (len(x), 1))
         for member in self.members:
             read = x if member.columns is None else x[:, member.columns]
             each = [predict_all_classes(model, read, len(self.bias)) for model in member.models]
-            logits += member.weight * (log_probabilities(np.array(each)).mean(0) if each else read)
-        return softmax(logits)
+            logit = to_logits(np.array(each), self.lists).mean(axis=0) if each else read
+            logits += member.weight * logit
+        return to_probabilities(logits, self.lists)
 
     def save(self, folder: Path) -> None:
         members = []
@@ -62,7 +60,7 @@ class Ensemble:
             for fold, model in enumerate(member.models):
                 save_head(model, folder / f"model-{index}-{fold}")
         record = {"members": members, "bias": self.bias.tolist(), "means": self.means.tolist()}
-        (folder / "model.json").write_text(json.dumps(record))
+        (folder / "model.json").write_text(json.dumps(record | {"lists": self.lists}))
 
     @classmethod
     def load(cls, folder: Path) -> Self:
@@ -73,6 +71,7 @@ class Ensemble:
                 stems = [folder / f"model-{index}-{fold}" for fold in range(member["models"])]
                 models = [load_head(saved_head(member["head"]), stem) for stem in stems]
                 members.append(Member(**member | {"models": models}))
-            return cls(members, np.array(record["bias"]), np.array(record["means"], np.float32))
+            bias, means = np.array(record["bias"]), np.array(record["means"], np.float32)
+            return cls(members, bias, means, record.get("lists", False))
         except (OSError, ValueError, LookupError, TypeError, SafetensorError, BadZipFile) as error:
             raise HmfsError(f"the run in {folder} is damaged ({error}). Fit it again.") from None

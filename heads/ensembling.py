@@ -20,6 +20,7 @@ from .ensemble import Ensemble
 from .evaluation.metrics import auroc
 from .finishing import FitResult, HeadResult, Learnt, Request, finish
 from .inputs import stored_part
+from .link import varies
 from .plan import split_settings
 from .run import Run
 from .saving import from_column
@@ -54,11 +55,11 @@ def ensemble(
             given["tune_on"] = "dev"
         request = Request(name, members[0].target, 0, None, given, split_settings(given)[0])
         request.check(store)
-        request.check_classes(members[0].classes)
+        request.options.check(request.target, len(members[0].classes), members[0].lists)
         data = _all_training_memes(db, members)
         scores = np.array([_out_of_fold(run, data.rows["id"]) for run in members])
         shared = np.isfinite(scores).all(axis=(0, 2))
-        if len(set(y := data.examples.y[shared])) < 2:
+        if not varies(y := data.examples.y[shared]):
             raise HmfsError(
                 "these runs have too few out-of-fold scores in common to be blended on. "
                 "Train them on the same memes, and with the same folds."
@@ -90,7 +91,7 @@ def _open(db: "Database", names: Sequence[str]) -> list[Run]:
     if not runs:
         raise HmfsError("there is nothing to blend. Name some runs: hmfs ensemble RUN RUN")
     for run in runs:
-        if (run.target, run.classes) != (runs[0].target, runs[0].classes):
+        if not run.is_like(runs[0]) or run.classes != runs[0].classes:
             raise HmfsError(
                 f"{runs[0].name!r} and {run.name!r} predict different things. "
                 "Blend runs that have the same target and classes."
@@ -117,7 +118,7 @@ def _all_training_memes(db: "Database", runs: Sequence[Run]) -> "TrainingSet":
     examples = Examples(np.array(ids, object), np.empty((len(y), 0)), y, rows["fold"].to_numpy())
     held = pa.array(sorted({id for run in runs for id in run.held_out()}), pa.string())
     held_out = held.filter(~mask(pc.is_in(held, rows["id"]))).to_pylist()
-    return TrainingSet(examples, rows, [], [], runs[0].classes, held_out, {})
+    return TrainingSet(examples, rows, [], [], runs[0].classes, held_out, {}, runs[0].hierarchy)
 
 
 def _out_of_fold(run: Run, ids: pa.ChunkedArray) -> np.ndarray:
@@ -140,4 +141,4 @@ def _joined(runs: Sequence[Run], blended: Blend) -> tuple[dict[Feature, int], En
         for member in run.model.members:
             read = own if member.columns is None else own[member.columns]
             members.append(replace(member, weight=weight * member.weight, columns=read.tolist()))
-    return widths, Ensemble(members, bias, means)
+    return widths, Ensemble(members, bias, means, runs[0].lists)

@@ -3,22 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from ..featurestore import Feature, StoreLike
+from ..featurestore.arrays import mask
 from ..featurestore.progress import log
 from .endtoend.outputs import Attention
 from .inputs import stored_part
 from .run import Run
 from .scoring import among, is_exported
+from .target import find_hierarchy
 
 if TYPE_CHECKING:
     from ..queries import Matrix
 
-PRECEDENTS = 3  # of each class
+PRECEDENTS = 3  # of each class, or twice as many in all for lists
 _CHUNK = 4096
 
 
@@ -33,6 +35,14 @@ class Precedent:
 
 
 @dataclass(frozen=True)
+class Account:
+    """`baseline` plus the `effects` is a label's probability."""
+
+    baseline: float
+    effects: dict[str, float]
+
+
+@dataclass(frozen=True)
 class Explanation:
     """`baseline` plus the `effects` is the score, before any pair and triple rules."""
 
@@ -40,6 +50,7 @@ class Explanation:
     effects: dict[str, float]  # by input: image, caption, or the name of a user's own vectors
     precedents: list[Precedent]  # class by class, nearest first
     attention: Attention | None = None
+    labels: dict[str, Account] = field(default_factory=dict)  # each one of a predicted list
 
 
 def explain(
@@ -59,16 +70,27 @@ def explain(
     whole = np.flatnonzero(np.isfinite(x).all(axis=1))
     for start in range(0, len(whole), _CHUNK):
         rows = whole[start : start + _CHUNK]
-        shown, effects = _effects(run, x[rows], baseline)
+        final = run.probabilities(x[rows])
+        effects, decided = _effects(run, x[rows], baseline, final), run.decide(final)
+        shown = final.argmax(axis=1) if run.lists else decided | run.binary
         some = [ids[int(row)] for row in rows]
         precedents = _precedents(compared, candidates, some, x[rows, : sum(widths)])
         for position, row in enumerate(rows):
-            moved = {name: float(effect[position]) for name, effect in effects.items()}
-            result[row] = Explanation(float(baseline[shown[position]]), moved, precedents[position])
+            own = {name: effect[position] for name, effect in effects.items()}
+            listed = np.flatnonzero(decided[position]) if run.lists else ()
+            result[row] = Explanation(
+                **vars(_account(baseline, own, shown[position])),
+                precedents=precedents[position],
+                labels={run.classes[at]: _account(baseline, own, at) for at in listed},
+            )
     for row, looked in enumerate(attention):
         if explanation := result[row]:
             result[row] = replace(explanation, attention=looked)
     return result
+
+
+def _account(baseline: np.ndarray, effects: dict[str, np.ndarray], at: int) -> Account:
+    return Account(float(baseline[at]), {name: float(each[at]) for name, each in effects.items()})
 
 
 def _input_of(feature: Feature) -> str:
@@ -77,27 +99,24 @@ def _input_of(feature: Feature) -> str:
 
 
 def _effects(
-    run: Run, x: np.ndarray, baseline: np.ndarray
-) -> tuple[np.ndarray, dict[str, np.ndarray]]:
-    """The class that each score is about, and how far each input moves its probability.
+    run: Run, x: np.ndarray, baseline: np.ndarray, final: np.ndarray
+) -> dict[str, np.ndarray]:
+    """How far each input moves each probability.
 
     Starting from the average meme, the inputs are put back one at a time, forwards and then
     backwards. For an image and a caption, the mean of the two passes is the Shapley value.
     """
     inputs = [_input_of(feature) for feature in run.features]
     names, column_input = list(dict.fromkeys(inputs)), np.repeat(inputs, run.widths)
-    final, average = run.probabilities(x), run.model.means
-    shown = np.ones(len(x), int) if run.binary else run.decide(final)
-    effects = {name: np.zeros(len(x)) for name in names}
+    effects, average = {name: np.zeros_like(final) for name in names}, run.model.means
     for order in (names, names[::-1]):
-        before = baseline[shown]
+        before = baseline
         for count, name in enumerate(order, 1):
             restored = np.isin(column_input, order[:count])
-            stage = final if restored.all() else run.probabilities(np.where(restored, x, average))
-            after = stage[np.arange(len(x)), shown]
+            after = final if restored.all() else run.probabilities(np.where(restored, x, average))
             effects[name] += (after - before) / 2
             before = after
-    return shown, effects
+    return effects
 
 
 def _make_comparable(x: np.ndarray, widths: Sequence[int]) -> None:
@@ -119,6 +138,10 @@ def _candidates(store: StoreLike, run: Run) -> list[Matrix]:
     label = {"y": identifier(run.target)}
     memes = read_matrix(db, run.features, ["id", "text"], where=where, expressions=label)
     _make_comparable(memes.x, run.widths)
+    if run.lists != (find_hierarchy(db.snapshot, run.target) is not None):
+        return []
+    if run.lists:
+        return [memes.take(memes.present & mask(memes.rows["y"].is_valid()))]
     classes = np.where(memes.present, run.class_indices(memes.rows["y"].to_pylist()), -1)
     return [memes.take(classes == index) for index in range(len(run.classes))]
 
@@ -128,16 +151,17 @@ def _precedents(
 ) -> list[list[Precedent]]:
     found: list[list[Precedent]] = [[] for _ in ids]
     _make_comparable(x, run.widths)
-    for label, memes in zip(run.classes, candidates, strict=False):
+    count = PRECEDENTS * (1 + run.lists)
+    for memes in candidates:
         from ..queries import top_k
 
-        known, texts = memes.rows["id"].to_pylist(), memes.rows["text"].to_pylist()
+        known, texts, labels = (memes.rows[name].to_pylist() for name in ("id", "text", "y"))
         # One spare, since a training meme is no precedent for itself.
-        nearest, cosines = (part.tolist() for part in top_k(x, memes.x, PRECEDENTS + 1))
+        nearest, cosines = (part.tolist() for part in top_k(x, memes.x, count + 1))
         for position, id in enumerate(ids):
             found[position] += [
-                Precedent(known[row], label, cosine, texts[row] or "")
+                Precedent(known[row], labels[row], cosine, texts[row] or "")
                 for row, cosine in zip(nearest[position], cosines[position], strict=True)
                 if known[row] != id
-            ][:PRECEDENTS]
+            ][:count]
     return found

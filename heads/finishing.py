@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from itertools import count
@@ -13,7 +13,8 @@ import numpy as np
 
 from ..featurestore import HmfsError, Store
 from .ensemble import Ensemble
-from .evaluation.metrics import Metric, measure
+from .evaluation.metrics import Metric
+from .link import is_lists, lifted
 from .plan import Options
 from .run import Run
 from .target import class_names
@@ -54,6 +55,9 @@ class FitResult:
     left_out: int
     held_out: int
     threshold: float | None
+    thresholds: dict[str, float] | None
+    """Each label's own, in place of `threshold`."""
+    lists: bool
     rules: bool
     seconds: float
 
@@ -79,14 +83,6 @@ class Request:
         if self.name is not None:
             store.runs.check_name(self.name)
 
-    def check_classes(self, classes: Sequence[Any]) -> None:
-        options = self.options
-        if len(classes) > 2 and (options.rules or options.precision or options.recall):
-            raise HmfsError(
-                f"{self.target!r} has {len(classes)} classes, and rules, precision and recall "
-                "need two. Leave them out."
-            )
-
 
 @dataclass(frozen=True)
 class Learnt:
@@ -102,9 +98,15 @@ def finish(db: "Database", request: Request, data: "TrainingSet", learnt: Learnt
     from .recording import record_memes
 
     store, options, held = db.store, request.options, np.isfinite(learnt.out_of_fold[:, 0])
+    if data.hierarchy:
+        edges = data.hierarchy.edges(data.classes)
+        learnt = replace(learnt, out_of_fold=lifted(learnt.out_of_fold, edges))
     y, out_of_fold = data.examples.y[held], learnt.out_of_fold[held]
     class_weights = options.class_weights(data.examples.y)
     threshold = _threshold(y, out_of_fold, options, class_weights)
+    thresholds = None
+    if options.thresholds == "each":
+        thresholds, threshold = _own_thresholds(y, out_of_fold, data.classes), None
     with store.lock("run-names", waiting_for="another fit"):
         name = request.name or _free_name(store, learnt.title)
         with store.runs.saving(name) as folder:
@@ -128,10 +130,12 @@ def finish(db: "Database", request: Request, data: "TrainingSet", learnt: Learnt
                 rows=len(held),
                 folder=folder,
                 class_weights=class_weights,
+                hierarchy=data.hierarchy,
+                thresholds=thresholds,
             )
             scored = record_memes(db, run, data, learnt.out_of_fold, request.judged)
             groups = data.rows["group"].to_numpy()[held]
-            fold_metrics = measure(y, out_of_fold, run.decide(out_of_fold), groups)
+            fold_metrics = run.measure(y, out_of_fold, groups)
             scored_on, scored_rows, metrics = scored or ("folds", len(y), fold_metrics)
             summary = {"scored_on": scored_on, "metrics": metrics, "heads": learnt.heads}
             replace(run, summary=summary | {"fold_metrics": fold_metrics}).save()
@@ -150,6 +154,8 @@ def finish(db: "Database", request: Request, data: "TrainingSet", learnt: Learnt
         left_out=sum(data.left_out.values()),
         held_out=len(data.held_out),
         threshold=threshold,
+        thresholds=thresholds,
+        lists=run.lists,
         rules=options.rules,
         seconds=time.monotonic() - request.began,
     )
@@ -158,12 +164,22 @@ def finish(db: "Database", request: Request, data: "TrainingSet", learnt: Learnt
 def _threshold(
     y: np.ndarray, out_of_fold: np.ndarray, options: Options, weights: list[float] | None
 ) -> float | None:
+    if is_lists(y):
+        return choose_threshold(y, out_of_fold, options.precision, options.recall)
     if out_of_fold.shape[1] > 2:
         return None
     # Calibration takes class weights out of the scores, so the decision puts them back.
     if weights and not (options.precision or options.recall):
         return weights[0] / sum(weights)
     return choose_threshold(y, out_of_fold[:, 1], options.precision, options.recall)
+
+
+def _own_thresholds(y: np.ndarray, out_of_fold: np.ndarray, labels: list[str]) -> dict[str, float]:
+    """For the best F1 of each label, and so the best macro F1."""
+    return {
+        label: choose_threshold(y[:, [at]], out_of_fold[:, [at]]) if y[:, at].any() else 0.5
+        for at, label in enumerate(labels)
+    }
 
 
 def _free_name(store: Store, head: str) -> str:

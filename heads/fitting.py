@@ -57,8 +57,7 @@ def fit(
         request = replace(request, target=(target := find_target(db.snapshot, target)))
         data = read_training_set(db, features, target, where, options, seed, progress, also)
         y, names = data.examples.y, [feature.name for feature in data.features]
-        request.check_classes(data.classes)
-        candidates = choose_heads(head, names, len(y))
+        candidates = choose_heads(head, names, len(y), data.examples.lists)
         for each in candidates:
             if settings_for := getattr(each.estimator, "settings_for", None):
                 each.settings.update(settings_for(data.features))
@@ -80,7 +79,9 @@ def _search(
     progress: Progress,
 ) -> CrossFit:
     """Cross-fits a head; with `trials`, at the best settings found, which it notes."""
-    head, examples, title = candidate.build(data.widths, seed), data.examples, candidate.title
+    edges = data.hierarchy.edges(data.classes) if data.hierarchy else ()
+    head, examples = candidate.build(data.widths, seed, edges), data.examples
+    title = candidate.title
     if not trials or not (space := candidate.search_space()):
         folds = examples.fold_count
         progress(title, 0, folds)
@@ -120,7 +121,7 @@ def _assemble(
         members += [Member(candidate.head, models, weight)] if share else []
         score, learned = auroc(examples.y, fitted.out_of_fold), _learned(models, data)
         results.append(HeadResult(candidate.title, share, score, candidate.settings, learned))
-    model = Ensemble(members, blended.bias, examples.x.mean(axis=0))
+    model = Ensemble(members, blended.bias, examples.x.mean(axis=0), examples.lists)
     return model, results, blended.probabilities
 
 

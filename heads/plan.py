@@ -10,10 +10,11 @@ import numpy as np
 
 from ..featurestore import HmfsError, unknown
 from .estimators.base import Head, SearchSpace
+from .link import Edges
 from .lookup import accepts, find_head, name_of
 from .settings import SHARE, Flag, Kind, Positive, check_settings, is_number, one_of, whole
 
-_SET_BY_FIT = {"widths", "random_state"}
+_SET_BY_FIT = {"widths", "edges", "random_state"}
 _ENOUGH_TO_STOP_EARLY = 300
 _AUTO = {
     "logistic": range(sys.maxsize),
@@ -23,6 +24,13 @@ _AUTO = {
     "mlp": range(_ENOUGH_TO_STOP_EARLY, 20_000),
     "align": range(_ENOUGH_TO_STOP_EARLY, 100_000),
 }
+_AUTO_FOR_LISTS = {
+    "logistic": range(sys.maxsize),
+    "kernel": range(sys.maxsize),
+    "knn": range(20_000),
+    "hierarchical": range(_ENOUGH_TO_STOP_EARLY, sys.maxsize),
+}
+_NOT_FOR_LISTS = ("class_weight", "confounders", "pseudo_labels", "rules", "positive")
 _CLASS_WEIGHT = Kind(
     "balanced, or the weight of the positive class",
     lambda value: value == "balanced" or (is_number(value) and value > 0),
@@ -44,6 +52,7 @@ class Options:
     rules: Flag = False
     precision: Annotated[float | None, SHARE] = None
     recall: Annotated[float | None, SHARE] = None
+    thresholds: Annotated[str, one_of("shared", "each")] = "shared"
     positive: Any = None
     holdout: Annotated[float | None, _HOLDOUT] = None
     tune_on: Annotated[str, one_of("folds", "dev")] = "folds"
@@ -51,6 +60,22 @@ class Options:
     @property
     def weighs_rows(self) -> bool:
         return self.class_weight is not None or self.confounders != 1
+
+    def check(self, target: str, classes: int, lists: bool) -> None:
+        """Refuses what means nothing for this kind of target."""
+        if not lists and self.thresholds != "shared":
+            raise HmfsError(f"{target!r} is not a list of labels. Leave out thresholds.")
+        if not lists and classes > 2 and (self.rules or self.precision or self.recall):
+            raise HmfsError(
+                f"{target!r} has {classes} classes, and rules, precision and recall "
+                "need two. Leave them out."
+            )
+        for name in _NOT_FOR_LISTS if lists else ():
+            if getattr(self, name) != getattr(Options, name):
+                raise HmfsError(
+                    f"{name} needs one class a meme, and {target!r} holds lists. Leave it out."
+                    + " To favour rare labels: --set thresholds=each" * (name == "class_weight")
+                )
 
     def class_weights(self, y: np.ndarray) -> list[float] | None:
         if self.class_weight is None:
@@ -82,8 +107,9 @@ class Candidate:
                 f"{name} cannot be made ({error}). Give each of its settings a default."
             ) from None
 
-    def build(self, widths: Sequence[int], seed: int) -> Any:
+    def build(self, widths: Sequence[int], seed: int, edges: Edges = ()) -> Any:
         given, own = {"widths": list(widths), "random_state": seed}, self.estimator.get_params()
+        given |= {"edges": edges} if isinstance(self.estimator, Head) else {}
         taken = {name: given[last] for name in own if (last := name.split("__")[-1]) in given}
         return deepcopy(self.estimator).set_params(**taken, **self.settings)
 
@@ -111,25 +137,33 @@ def split_settings(settings: Mapping[str, Any]) -> tuple[Options, dict[str, Any]
     options = Options(**own)
     if options.precision and options.recall:
         raise HmfsError("one threshold cannot fix both precision and recall. Set one of them.")
+    if options.thresholds == "each" and (options.precision or options.recall):
+        raise HmfsError("precision and recall set one threshold for all. Leave out thresholds.")
     if options.pseudo_split and not options.pseudo_labels:
         raise HmfsError("pseudo_split does nothing by itself. Add: --set pseudo_labels=0.5")
     return options, {name: value for name, value in settings.items() if name not in names}
 
 
-def choose_heads(head: Any, features: Sequence[str], rows: int) -> list[Candidate]:
+def choose_heads(
+    head: Any, features: Sequence[str], rows: int, lists: bool = False
+) -> list[Candidate]:
     """The heads that `auto`, one name, or several with commas between them stand for."""
-    if not isinstance(head, str):
-        return [Candidate.of(head)]
     chosen: dict[str, Candidate] = {}
-    for name in (part.strip() for part in head.split(",")):
-        group = _auto(features, rows) if name == "auto" else [Candidate.of(name)]
+    for name in map(str.strip, head.split(",")) if isinstance(head, str) else [head]:
+        group = _auto(features, rows, lists) if name == "auto" else [Candidate.of(name)]
         chosen |= {candidate.title: candidate for candidate in group}
+    for each in chosen.values():
+        if lists and not getattr(each.estimator, "takes_lists", True):
+            raise HmfsError(
+                f"{each.head} needs one class a meme, not lists. Choose another --head."
+            )
     return list(chosen.values())
 
 
-def _auto(features: Sequence[str], rows: int) -> list[Candidate]:
+def _auto(features: Sequence[str], rows: int, lists: bool) -> list[Candidate]:
     """Heads that err differently, as many as the rows can judge and pay for."""
-    heads = [Candidate.of(name) for name, sizes in _AUTO.items() if rows in sizes]
+    offered = _AUTO_FOR_LISTS if lists else _AUTO
+    heads = [Candidate.of(name) for name, sizes in offered.items() if rows in sizes]
     # These let the blend mute a feature that only adds noise.
     if len(features) > 1 and rows >= _ENOUGH_TO_STOP_EARLY:
         for feature in features:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -21,6 +21,10 @@ from .explain import explain as explain_scores
 from .inputs import encode_inputs, new_attention, stored_attention
 from .run import Run
 from .scoring import RunLike, find_run, read_memes, with_threshold
+from .submission import check_submission, write_submission
+
+if TYPE_CHECKING:
+    from ..encoders import NewMeme
 
 FileName = str | os.PathLike[str]
 _Memes = tuple[list[str], np.ndarray, list[str | None], Iterator[Attention | None]]
@@ -28,15 +32,34 @@ _Memes = tuple[list[str], np.ndarray, list[str | None], Iterator[Attention | Non
 
 @dataclass(frozen=True, slots=True)
 class Prediction:
-    """A meme that cannot be scored has no `score` or `label`, and has the `reason`."""
+    """A meme that cannot be scored has no `score` or `label`, and has the `reason`.
+
+    From a run on lists, `label` is a list with every ancestor, and `score` its highest probability.
+    """
 
     id: str
     score: float | None  # the probability of the positive class or, among several, of `label`
     label: Any
     reason: str | None = None
-    probabilities: dict[str, float] | None = None  # by class, when there are more than two
+    probabilities: dict[str, float] | None = None  # by class, unless the run is binary
     rules: bool = False  # whether the pair and triple rules were applied
     explanation: Explanation | None = None
+    lists: bool = False
+
+    @property
+    def labels(self) -> list[str] | None:
+        return self.label if self.lists else None
+
+    @property
+    def column(self) -> str:
+        """What `label` is called in JSON and in tables."""
+        return "labels" if self.lists else "label"
+
+    def to_json(self) -> dict[str, Any]:
+        """What `--json` prints: `id`, `score`, the label, and those of the rest that are filled."""
+        rest = ("reason", "probabilities", "rules", "explanation")
+        filled = {name: value for name in rest if (value := getattr(self, name))}
+        return {"id": self.id, "score": self.score, self.column: self.label, **filled}
 
 
 def predict(
@@ -59,8 +82,8 @@ def predict(
 
     `run` is a name in the store, or an exported folder, which needs no store. `text` is one caption
     for every image, or one for each. `output` names a CSV, JSONL or Parquet file to write as well;
-    with `challenge`, its columns are `id,proba,label`. With `explain`, `drawing` names an HTML
-    page for the attention of a model that has some.
+    with `challenge`, its columns are `id,proba,label`, or for lists it is SemEval's JSON. With
+    `explain`, `drawing` names an HTML page for the attention of a model that has some.
     """
     texts = [text] if isinstance(text, str) else list(text or ())
     if bool(images or texts) == (split is not None or where is not None):
@@ -70,12 +93,12 @@ def predict(
         )
     if challenge and output is None:
         raise HmfsError("--challenge is a layout for a file. Name the file: --output FILE.csv")
+    run = with_threshold(find_run(store, run), threshold, precision, recall)
     if output is not None:
         from ..queries.output import table_format
 
-        table_format(output)
-    run = with_threshold(find_run(store, run), threshold, precision, recall)
-    if challenge and not run.binary:
+        (check_submission if challenge and run.lists else table_format)(output)
+    if challenge and not (run.binary or run.lists):
         raise HmfsError(f"--challenge needs two classes, and {run.name!r} has more. Leave it out.")
 
     stored = not (images or texts)
@@ -100,11 +123,20 @@ def predict(
         from .endtoend.drawing import draw_attention
 
         draw_attention(run.name, predictions, drawing)
-    if output is not None:
+    if output is not None and challenge and run.lists:
+        write_submission(((each.id, each.label) for each in predictions), output)
+    elif output is not None:
         from ..queries.output import write_table
 
-        write_table(_as_table(predictions, challenge), output)
+        write_table(_as_table(run, predictions, challenge), output)
     return predictions
+
+
+def predict_new(run: Run, ids: Sequence[str], memes: Sequence["NewMeme"]) -> list[Prediction]:
+    """Scores memes that the caller has already checked, with no store and no warnings."""
+    encoded = encode_inputs(run, memes)
+    probabilities = run.probabilities(encoded.x)
+    return _assemble(run, ids, probabilities, encoded.reasons, False, [None] * len(ids))
 
 
 def _warn_of_changes(store: StoreLike, run: Run) -> None:
@@ -200,26 +232,27 @@ def _assemble(
     rules: bool,
     explanations: Sequence[Explanation | None],
 ) -> list[Prediction]:
-    scores, decided = run.scores(probabilities).tolist(), run.decide(probabilities).tolist()
+    scores, labels = run.scores(probabilities).tolist(), run.labels(run.decide(probabilities))
     predictions = []
-    for row, (id, reason) in enumerate(zip(ids, reasons, strict=True)):
+    for row, (id, reason, label) in enumerate(zip(ids, reasons, labels.to_pylist(), strict=True)):
         if reason:
-            predictions.append(Prediction(id, None, None, reason, rules=rules))
+            predictions.append(Prediction(id, None, None, reason, rules=rules, lists=run.lists))
             continue
         each = None
         if not run.binary:
             each = dict(zip(run.class_names, probabilities[row].tolist(), strict=True))
-        label = run.classes[decided[row]]
-        predictions.append(Prediction(id, scores[row], label, None, each, rules, explanations[row]))
+        predictions.append(
+            Prediction(id, scores[row], label, None, each, rules, explanations[row], run.lists)
+        )
     return predictions
 
 
-def _as_table(predictions: Sequence[Prediction], challenge: bool) -> pa.Table:
+def _as_table(run: Run, predictions: Sequence[Prediction], challenge: bool) -> pa.Table:
     """Flat columns, as a spreadsheet needs them."""
     columns = {
         "id": pa.array([each.id for each in predictions], pa.string()),
         "proba" if challenge else "score": pa.array([p.score for p in predictions], pa.float64()),
-        "label": pa.array([each.label for each in predictions]),
+        "labels" if run.lists else "label": pa.array([each.label for each in predictions]),
     }
     if not challenge:
         columns["reason"] = pa.array([each.reason for each in predictions], pa.string())

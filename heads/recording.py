@@ -10,7 +10,7 @@ from ..featurestore.progress import log
 from ..featurestore.views import identifier
 from ..queries import Database
 from ..queries.groups import find_groups, read_identities
-from .evaluation.metrics import Metric, measure
+from .evaluation.metrics import Metric
 from .inputs import recorded_inputs
 from .run import HELD_OUT, TRAINING, Run
 from .saving import to_column
@@ -50,17 +50,21 @@ def record_memes(
     predictions = {
         "id": ids,
         "score": run.scores(probabilities),
-        "label": pa.array(run.classes).take(decided),
+        "labels" if run.lists else "label": run.labels(decided),
         "out_of_fold": trained,
     }
+    if run.lists:
+        columns = list(np.ascontiguousarray(probabilities.T, np.float32))
+        predictions["probabilities"] = pa.StructArray.from_arrays(columns, run.classes)
     pq.write_table(pa.table(predictions).filter(scored), run.folder / "predictions.parquet")
 
     truth = run.class_indices(memes["y"].to_pylist())
-    dev &= (truth >= 0) & mask(pc.is_in(ids, db.select(["id"], where=judged)["id"]))
+    dev &= mask(memes["y"].is_valid()) if run.lists else truth >= 0
+    dev &= mask(pc.is_in(ids, db.select(["id"], where=judged)["id"]))
     if lacking := (dev & ~scored).sum():
         log.warning(f"{lacking:,} of {dev.sum():,} dev memes lack a feature, and are not scored")
     if not (dev := dev & scored).any():
         return None
     groups = find_groups(read_identities(db.store, ids.filter(dev).to_pylist()))
-    metrics = measure(truth[dev], probabilities[dev], decided[dev], groups)
+    metrics = run.measure(truth[dev], probabilities[dev], groups)
     return "held-out" if data.held_out else "dev", int(dev.sum()), metrics

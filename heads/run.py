@@ -17,9 +17,13 @@ import pyarrow.parquet as pq
 from ..featurestore import Feature, HmfsError, Store, StoreLike
 from ..featurestore.arrays import differs, positions
 from ..featurestore.columns import IMAGE_HASH, TEXT_HASH
+from ..featurestore.hierarchy import Hierarchy
 from .endtoend.outputs import stored_features
 from .ensemble import Ensemble
+from .evaluation.metrics import Metric, measure
+from .link import Edges, lifted
 from .saving import from_column
+from .target import to_y
 
 if TYPE_CHECKING:
     from ..queries import Database
@@ -38,6 +42,7 @@ class Changes:
     """Training memes with another image or caption."""
     features: tuple[str, ...] = ()
     """Features whose current version is not the one that the run reads."""
+    hierarchy: bool = False
 
     def __bool__(self) -> bool:
         return self != Changes()
@@ -45,6 +50,7 @@ class Changes:
     def __str__(self) -> str:
         counts = {"deleted": self.deleted, "relabelled": self.relabelled, "edited": self.edited}
         parts = [f"{n:,} of its training memes {what}" for what, n in counts.items() if n]
+        parts += ["the hierarchy changed"] * self.hierarchy
         return ", ".join(parts + [f"{name!r} replaced or deleted" for name in self.features])
 
 
@@ -60,10 +66,11 @@ class Run:
     """Stored vectors, and then any fine-tuned networks."""
     widths: list[int]
     classes: list[Any]
-    """The target's values, by column of `probabilities`. Binary: [negative, positive]."""
+    """The target's values, by column of `probabilities`. Binary: [negative, positive].
+    For lists, the labels of train and their ancestors."""
     class_names: list[str]
     threshold: float | None
-    """A binary run calls a meme positive from this probability on."""
+    """A binary run calls a meme positive from this probability on, and any label of a list."""
     rules: bool
     """Whether the pair and triple rules adjust its scores. Every report must say so."""
     seed: int
@@ -76,6 +83,10 @@ class Run:
     """What a multi-class run multiplies the probabilities by before it picks the largest."""
     summary: dict[str, Any] = field(default_factory=dict)
     """What `fit` measured: `scored_on`, `metrics`, `fold_metrics` and `heads`."""
+    hierarchy: Hierarchy | None = None
+    """None for one class a meme. That of lists may be empty."""
+    thresholds: dict[str, float] | None = None
+    """Each label's own, in place of `threshold`."""
 
     @classmethod
     def open(cls, store: StoreLike, name: str) -> Run:
@@ -91,6 +102,7 @@ class Run:
             if record.pop("format") > FORMAT:
                 raise HmfsError(f"a newer hmfs saved the run in {folder}. Upgrade hmfs.")
             record["features"] = [Feature.from_json(feature) for feature in record["features"]]
+            record["hierarchy"] = Hierarchy(**kept) if (kept := record.get("hierarchy")) else None
             return cls(**record, folder=folder)
         except (OSError, ValueError, LookupError, TypeError, AttributeError) as error:
             raise HmfsError(f"{folder} holds no readable run ({error}). Run: hmfs fit") from None
@@ -104,7 +116,20 @@ class Run:
 
     @property
     def binary(self) -> bool:
-        return len(self.classes) == 2
+        return len(self.classes) == 2 and not self.lists
+
+    @property
+    def lists(self) -> bool:
+        return self.hierarchy is not None
+
+    @cached_property
+    def edges(self) -> Edges:
+        return self.hierarchy.edges(self.classes) if self.hierarchy else ()
+
+    def is_like(self, other: Run) -> bool:
+        """Whether the two answer one question. Lists may have met different labels in train."""
+        same_classes = self.lists or self.classes == other.classes
+        return same_classes and (self.target, self.hierarchy) == (other.target, other.hierarchy)
 
     @property
     def tuned_on_dev(self) -> bool:
@@ -121,29 +146,52 @@ class Run:
     def probabilities(self, x: np.ndarray) -> np.ndarray:
         """Calibrated probabilities, (memes, classes), for the features side by side.
 
-        A row of `x` with a NaN, as for an absent feature, gives a row of NaN.
+        A row of `x` with a NaN, as for an absent feature, gives a row of NaN. No label is
+        likelier than its parents.
         """
         whole = np.isfinite(x).all(axis=1)
         result = np.full((len(x), len(self.classes)), np.nan)
         if whole.any():
             result[whole] = self.model.probabilities(x if whole.all() else x[whole])
-        return result
+        return lifted(result, self.edges)
 
     def scores(self, probabilities: np.ndarray) -> np.ndarray:
-        """The probability of the positive class or, among several, of the chosen one."""
+        """The probability of the positive class or, among several, of the chosen one.
+
+        For lists it is that of the likeliest label.
+        """
+        if self.lists:
+            return probabilities.max(axis=1)
         chosen = 1 if self.binary else self.decide(probabilities)
         return probabilities[np.arange(len(probabilities)), chosen]
 
     def decide(self, probabilities: np.ndarray) -> np.ndarray:
-        """Each meme's class, as an index into `classes`."""
+        """Each meme's class, as an index into `classes`; for lists, a row of true and false."""
+        if self.lists:
+            lines = list(self.thresholds.values()) if self.thresholds else self.threshold
+            return lifted(probabilities >= np.array(lines), self.edges)
         if self.threshold is None:
             return (probabilities * (self.class_weights or 1)).argmax(axis=1)
         return (probabilities[:, 1] >= self.threshold).astype(np.int64)
 
+    def labels(self, decided: np.ndarray) -> pa.Array:
+        """What `decide` gave, as values of the target."""
+        if not self.lists:
+            return pa.array(self.classes).take(decided)
+        ends = np.r_[0, decided.sum(axis=1).cumsum()].astype(np.int32)
+        return pa.ListArray.from_arrays(ends, pa.array(self.classes).take(decided.nonzero()[1]))
+
+    def measure(
+        self, truth: np.ndarray, probabilities: np.ndarray, groups: np.ndarray
+    ) -> dict[str, Metric]:
+        return measure(truth, probabilities, self.decide(probabilities), groups, self.edges)
+
     def class_indices(self, values: Sequence[Any]) -> np.ndarray:
-        """Values of the target as indices into `classes`: -1 for NULL or a class not in train."""
-        index = {value: i for i, value in enumerate(self.classes)}
-        return np.array([index.get(value, -1) for value in values], np.int64)
+        """Values of the target as indices into `classes`: -1 for NULL or a class not in train.
+
+        For lists, a row of true and false, with the ancestors of each label.
+        """
+        return to_y(values, self.classes, self.hierarchy)
 
     def with_rules(
         self, store: StoreLike, ids: Sequence[str], probabilities: np.ndarray
@@ -194,6 +242,9 @@ class Run:
             relabelled=sum(map(operator.ne, then["label"].to_pylist(), labels)),
             edited=int(np.logical_or(*edited).sum()),
             features=tuple(f.name for f in read if f.column not in current),
+            hierarchy=self.lists
+            and self.target == "label"
+            and Hierarchy.of(snapshot) != self.hierarchy,
         )
 
 

@@ -54,7 +54,7 @@ def with_threshold(
     [(option, value)] = asked.items()
     if not 0 <= value <= 1:
         raise HmfsError(f"{option} is {value:g}. Give a number from 0 to 1, such as 0.9.")
-    if not run.binary:
+    if not (run.binary or run.lists):
         raise HmfsError(
             f"{run.name!r} picks the likeliest of {len(run.classes)} classes, so it has no "
             f"threshold. Leave out {option}."
@@ -66,8 +66,9 @@ def with_threshold(
                 f"or export it again: hmfs export {run.name} DIR {option} {value:g}"
             )
         truth, probabilities = run.out_of_fold()
-        threshold = choose_threshold(truth, probabilities[:, 1], precision=precision, recall=recall)
-    return replace(run, threshold=threshold)
+        scores = probabilities if run.lists else probabilities[:, 1]
+        threshold = choose_threshold(truth, scores, precision=precision, recall=recall)
+    return replace(run, threshold=threshold, thresholds=None)
 
 
 def read_memes(

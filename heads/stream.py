@@ -27,7 +27,8 @@ def predict_stream(
     run = with_threshold(find_run(store, run), threshold, precision, recall)
     if not run.binary:
         raise HmfsError(
-            f"--stdin answers 0 or 1, and {run.name!r} has {len(run.classes)} classes. "
+            f"--stdin answers 0 or 1, and {run.name!r} has {len(run.classes)} "
+            f"{'labels' if run.lists else 'classes'}. "
             "Use: hmfs predict RUN IMAGE..."
         )
     for feature in run.features:

@@ -1,8 +1,9 @@
-"""Where a binary run draws the line, chosen on out-of-fold scores."""
+"""Where a binary or multi-label run draws the line, chosen on out-of-fold scores."""
 
 import numpy as np
 
 from ..featurestore import HmfsError
+from .link import is_lists
 
 
 def choose_threshold(
@@ -15,7 +16,11 @@ def choose_threshold(
 
     With neither, it is the one with the best macro F1, which serves a rare class where 0.5 would
     flag nothing. That is computed from the calibrated scores, since with the labels it is jagged.
+
+    Lists pool their labels, and go by the F1 of that pool. For calibrated scores the best
+    threshold is then the same for every label (Lipton et al. 2014), so there is little to overfit.
     """
+    pooled, truth, scores = is_lists(truth), truth.ravel(), scores.ravel()
     if precision is not None and recall is not None:
         raise HmfsError("one threshold cannot fix both precision and recall. Ask for one of them.")
     wanted = recall if precision is None else precision
@@ -36,6 +41,8 @@ def choose_threshold(
         cut = reached[hits[reached].argmax()]
     elif recall is not None:
         cut = np.argmax(hits / hits[-1] >= recall)
+    elif pooled:
+        cut = np.argmax(hits / (flagged + hits[-1]))
     else:
         mistakes = flagged + hits[-1] - 2 * hits
         rejected = len(scores) - hits - mistakes

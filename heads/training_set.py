@@ -12,6 +12,7 @@ from ..featurestore import Feature, HmfsError, Progress
 from ..featurestore.arrays import mask, vector_width
 from ..featurestore.columns import IMAGE_HASH, TEXT_HASH
 from ..featurestore.features import DONE
+from ..featurestore.hierarchy import Hierarchy
 from ..featurestore.progress import log
 from ..featurestore.views import ROW, identifier
 from ..queries import Database, Matrix, read_matrix
@@ -19,9 +20,10 @@ from ..queries.absence import NOT_EMBEDDED, reasons_absent
 from ..queries.groups import find_groups, read_identities
 from .crossfit import Examples, Pool
 from .folds import make_folds
+from .link import indicators, is_lists, varies
 from .plan import Options
 from .rules import apply_rules
-from .target import find_classes
+from .target import all_classes, find_classes, find_hierarchy, to_y
 
 DEFAULT_FEATURES = ("siglip2", "siglip2_text")
 _FEWEST_OF_A_CLASS = 4
@@ -39,6 +41,8 @@ class TrainingSet:
     held_out: list[str]
     left_out: dict[str, int]
     """Labelled memes without a vector, by reason."""
+    hierarchy: Hierarchy | None = None
+    """None for one class a meme."""
 
 
 def read_training_set(
@@ -57,6 +61,7 @@ def read_training_set(
     """
     selected = db.select([ROW, "id", "split"], where=where, expressions={"y": identifier(target)})
     labelled, unsplit = _labelled_for_training(selected, target, where)
+    hierarchy = find_hierarchy(db.snapshot, target)
     features = list(dict.fromkeys(map(db.feature, names or ())))
     if not features and names is not None:
         features = _default_features(db, labelled, also)
@@ -74,14 +79,16 @@ def read_training_set(
     held = np.zeros(len(ids), bool)
     share = _HOLDOUT * unsplit if options.holdout is None else options.holdout
     if share and "dev" not in db.select(["split"])["split"].unique().tolist():
-        held = _hold_out(values, groups, share)
+        held = _hold_out(to_y(values, all_classes(values, hierarchy), hierarchy), groups, share)
     rows = np.flatnonzero(usable & ~held)
     values, groups, memes = [values[row] for row in rows], groups[rows], memes.take(rows)
-    classes = find_classes(target, values, options.positive)
-    y = np.array([classes.index(value) for value in values])
+    classes = find_classes(target, values, options.positive, hierarchy)
+    options.check(target, len(classes), hierarchy is not None)
+    y = to_y(values, classes, hierarchy)
     if (folds := _folds(y, groups, options.folds, seed)) is None:
+        _, firsts, sizes = np.unique(y, axis=0, return_index=True, return_counts=True)
         raise HmfsError(
-            f"only one training meme has {target} = {classes[np.bincount(y).argmin()]!r}, so none "
+            f"only one training meme has {target} = {values[firsts[sizes.argmin()]]!r}, so none "
             "is left to check a fit on. Label more of that class."
         )
 
@@ -91,11 +98,11 @@ def read_training_set(
     if options.tune_on == "dev":
         dev = labelled.filter(held) if held.any() else selected
         dev = dev if held.any() else dev.filter(pc.equal(dev["split"], "dev"))
-        examples = replace(examples, dev=_dev(db, features, dev, classes))
+        examples = replace(examples, dev=_dev(db, features, dev, classes, hierarchy))
     table = memes.rows.append_column("label", labelled["y"].take(rows))
     table = table.append_column("group", pa.array(groups)).append_column("fold", pa.array(folds))
-    widths = list(memes.widths)
-    return TrainingSet(examples, table, features, widths, classes, ids[held].tolist(), left_out)
+    widths, held_out = list(memes.widths), ids[held].tolist()
+    return TrainingSet(examples, table, features, widths, classes, held_out, left_out, hierarchy)
 
 
 def count_left_out(reasons: Sequence[str], total: int) -> dict[str, int]:
@@ -138,13 +145,17 @@ def _read(db: Database, features: Sequence[Feature], memes: pa.Table) -> Matrix:
 
 
 def _dev(
-    db: Database, features: Sequence[Feature], memes: pa.Table, classes: list
+    db: Database,
+    features: Sequence[Feature],
+    memes: pa.Table,
+    classes: list,
+    hierarchy: Hierarchy | None,
 ) -> tuple[np.ndarray, np.ndarray]:
     """With no features, as for a network, `x` holds each meme's row in the table."""
-    y = np.array([classes.index(v) if v in classes else -1 for v in memes["y"].to_pylist()], int)
+    y = to_y(memes["y"].to_pylist(), classes, hierarchy)
     x = _read(db, features, memes).x if features else memes[ROW].to_numpy()[:, None]
-    usable = (y >= 0) & np.isfinite(x).all(axis=1)
-    if len(set(y[usable])) < 2:
+    usable = (mask(memes["y"].is_valid()) if is_lists(y) else y >= 0) & np.isfinite(x).all(axis=1)
+    if not varies(y[usable]):
         raise HmfsError("dev has no embedded memes of two classes to tune on. Leave out tune_on.")
     return x[usable], y[usable]
 
@@ -175,13 +186,12 @@ def _default_features(db: Database, memes: pa.Table, also: Sequence[str]) -> lis
     return features
 
 
-def _hold_out(values: list, groups: np.ndarray, share: float) -> np.ndarray:
+def _hold_out(y: np.ndarray, groups: np.ndarray, share: float) -> np.ndarray:
     """One fold, the same for every seed and feature, so that runs can be compared on it."""
-    y = np.unique(values, return_inverse=True)[1]
     folds = make_folds(y, groups, round(1 / share), seed=0)
     for fold in np.argsort(np.abs(np.bincount(folds) - share * len(y)), kind="stable"):
         held = folds == fold
-        if len(set(y[held])) > 1 and (np.bincount(y[~held]) >= _FEWEST_OF_A_CLASS).sum() > 1:
+        if varies(y[held]) and (indicators(y)[~held].sum(axis=0) >= _FEWEST_OF_A_CLASS).sum() > 1:
             log.info(
                 f"The memes have no dev split, so {held.sum():,} of {len(held):,} are held out as "
                 "dev, with reposts and templates kept together. To train on all: --set holdout=0"
@@ -195,7 +205,7 @@ def _folds(y: np.ndarray, groups: np.ndarray, count: int, seed: int) -> np.ndarr
     """Folds that each leave two classes to learn from, if there are any."""
     for units in (groups, np.arange(len(y))):
         folds = make_folds(y, units, count, seed)
-        if all(len(np.unique(y[folds != fold])) > 1 for fold in range(folds.max() + 1)):
+        if all(varies(y[folds != fold]) for fold in range(folds.max() + 1)):
             if units is not groups:
                 log.warning(
                     "all the memes of one class share a picture or caption, so the folds had to "

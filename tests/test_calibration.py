@@ -5,9 +5,8 @@ from hypothesis import strategies as st
 
 from hmfs.featurestore import HmfsError
 from hmfs.heads.blending import blend
-from hmfs.heads.ensemble import log_probabilities
-from hmfs.heads.estimators.base import softmax
 from hmfs.heads.evaluation.metrics import auroc
+from hmfs.heads.link import softmax, to_logits
 from hmfs.heads.thresholds import choose_threshold
 
 SCORED = st.lists(st.tuples(st.integers(0, 1), st.integers(1, 20)), min_size=2, max_size=40)
@@ -35,7 +34,7 @@ def test_a_blend_beats_its_members_and_is_what_its_weights_say(method):
     members = [softmax(own) for own in (*noisy, 9 * random.normal(size=logits.shape))]
     blended = blend(y, members, method)
     assert auroc(y, blended.probabilities) > max(auroc(y, own) for own in members) + 0.02
-    added = sum(w * log_probabilities(own) for w, own in zip(blended.weights, members, strict=True))
+    added = sum(w * to_logits(own, False) for w, own in zip(blended.weights, members, strict=True))
     assert softmax(added + blended.bias) == pytest.approx(blended.probabilities)
 
 

@@ -9,17 +9,20 @@ from pathlib import Path
 from typing import Any
 
 from ..errors import HmfsError, unknown
+from ..hierarchy import Hierarchy
 from ..intake import intake
 from ..memes import Upsert
 from ..progress import Progress, log, no_progress
 from ..snapshot import Snapshot
 from ..store import StoreLike
 from .cells import to_class
+from .hierarchies import read_hierarchy
 from .labels import LabelUse
 from .merge import Merge, merge
 from .options import Options
 from .records import Rejection
 from .roles import checked_mapping
+from .semeval import mend_line_breaks
 from .sources import Sources
 from .splits import SPLITS, split_named
 from .upsert import Labels, final_labels, to_upsert
@@ -53,6 +56,8 @@ class IngestResult:
     features: list[str]
     """The user's own vectors."""
     unreadable_images: int
+    hierarchy: dict[str, list[str]] | None
+    """The parents of each label, if the store has a hierarchy."""
 
     def __repr__(self) -> str:
         names = ("added", "updated", "unchanged", "rejected")
@@ -80,6 +85,7 @@ def ingest(
     mapping: Mapping[str, str] | None = None,
     positive: Iterable[str | int] | str | int = (),
     ignore: Iterable[str | int] | str | int = (),
+    hierarchy: str | PathLike[str] | None = None,
     prefix: str | None = None,
     overwrite: bool = False,
     progress: Progress = no_progress,
@@ -90,6 +96,7 @@ def ingest(
     column for a role, as in `{"text": "caption"}`. Labels in `positive` become 1 and the others 0;
     those in `ignore` are left unlabelled. `prefix` goes before every id. `overwrite` lets rows
     replace stored memes that they do not resemble, and labels replace another kind of label.
+    `hierarchy` is `persuasion`, a file, or `none`; the store keeps it for later ingests.
     """
     if not paths:
         raise HmfsError("there is nothing to ingest. Name a table, a folder, a zip or an image.")
@@ -102,13 +109,20 @@ def ingest(
         ignore=_values(ignore),
         prefix=prefix or "",
         overwrite=overwrite,
+        hierarchy=None if hierarchy is None else read_hierarchy(hierarchy),
     )
+    if options.hierarchy and (options.positive or {"class", "votes"} & options.mapping.keys()):
+        raise HmfsError(
+            "a hierarchy is for lists of labels. Leave out --hierarchy, or else --positive and "
+            "any --map of class or votes."
+        )
     sources = list(dict.fromkeys(map(_existing, paths)))
     plans: list[tuple[Merge, Labels]] = []
 
     with intake(store) as job:
         reader = Sources(job.store.snapshot(), options, job.unpack, progress)
         batches = reader.read(sources, None if images is None else _existing(images))
+        mend_line_breaks(batches, options.hierarchy or Hierarchy.of(job.store.snapshot()))
 
         def plan(snapshot: Snapshot) -> Upsert:
             merged = merge(snapshot, batches, options)
@@ -164,4 +178,5 @@ def _report(counts: tuple[int, int, int], merged: Merge, labels: Labels) -> Inge
         label_form=merged.labeller.form,
         features=list(dict.fromkeys(name for batch in batches for name in batch.vectors)),
         unreadable_images=len(unreadable),
+        hierarchy=merged.labeller.hierarchy.parents or None,
     )

@@ -5,6 +5,7 @@ import shlex
 from collections import Counter
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
+from difflib import get_close_matches
 from typing import Any
 
 from ..errors import HmfsError, unknown
@@ -41,7 +42,10 @@ class Labeller:
         options: Options,
     ) -> None:
         """`counts` and `places` say how often and where first each distinct cell occurs."""
-        self._cells = separate(counts.keys(), form, stored)
+        self.hierarchy = stored.hierarchy if options.hierarchy is None else options.hierarchy
+        form = "labels" if options.hierarchy else form
+        names = {*stored.values, *map(key, self.hierarchy.parents)}
+        self._cells = separate(counts.keys(), form, names)
         parsed: Counter[Label] = Counter()
         self._spelling: dict[str, str] = {}
         self._place: dict[str, str] = {}
@@ -107,6 +111,8 @@ class Labeller:
 
     def _decide(self) -> Scheme:
         stored, keys = self._stored, self._keys
+        if self._options.hierarchy:
+            return self._named("lists")
         if self._positive:
             return self._by_positive()
         if self._as_classes:
@@ -190,7 +196,23 @@ class Labeller:
 
     def _named(self, kind: str) -> Scheme:
         known = self._stored.values if self._stored.kind == kind else {}
-        return Scheme(kind, {**{name: self._spelling[name] for name in self._keys}, **known})
+        new = {name: self._spelling[name] for name in self._keys}
+        if kind == "lists" and self.hierarchy:
+            stored = {self.hierarchy.find(str(name)): name for name in known.values()}
+            new = {name: stored.get(node := self._node(name), node) for name in new}
+        return Scheme(kind, {**new, **known})
+
+    def _node(self, name: str) -> str:
+        spelt = self._spelling[name]
+        if node := self.hierarchy.find(spelt):
+            return node
+        close = get_close_matches(spelt, self.hierarchy.parents, n=1)
+        raise HmfsError(
+            f"the label {spelt!r} ({self._place[name]}) is not in the hierarchy. "
+            + (f"Did you mean {close[0]!r}? " if close else "")
+            + "Correct it, add it under ROOT or another parent in a --hierarchy file, or leave "
+            f"it out with --ignore {shlex.quote(spelt)}"
+        )
 
     def _require_no_scores(self) -> None:
         for name in filter(_FRACTION.fullmatch, self._keys):

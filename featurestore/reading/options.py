@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
+from ..hierarchy import Hierarchy
 from .roles import LABEL_FORMS, fold
 
 
@@ -14,6 +15,8 @@ class Options:
     ignore: tuple[str, ...]
     prefix: str
     overwrite: bool
+    hierarchy: Hierarchy | None = None
+    """None keeps the store's."""
 
     @property
     def label_column(self) -> str | None:

@@ -8,6 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
+from ..hierarchy import Hierarchy
 from ..snapshot import Snapshot
 
 BINARY = {
@@ -47,9 +48,20 @@ class Scheme:
     values: dict[str, int | str] = field(default_factory=dict)  # By `key`.
     ignored: set[str] = field(default_factory=set)
     classes: list[str] | None = None  # The names of 0 and 1.
+    hierarchy: Hierarchy = field(default_factory=Hierarchy)  # It bears on lists alone.
 
     @classmethod
     def of(cls, snapshot: Snapshot) -> "Scheme":
+        scheme, hierarchy = cls._of_labels(snapshot), Hierarchy.of(snapshot)
+        scheme.hierarchy = hierarchy
+        if hierarchy and snapshot.schema.field("label").type == TYPES["lists"]:
+            used = {hierarchy.find(str(name)) for name in scheme.values.values()}
+            scheme.values |= {key(node): node for node in hierarchy.parents if node not in used}
+            scheme.kind = "lists"
+        return scheme
+
+    @classmethod
+    def _of_labels(cls, snapshot: Snapshot) -> "Scheme":
         saved = snapshot.meta.get("labels") or {}
         ignored = set(saved.get("ignored", ()))
         labels = snapshot.memes(["label"])["label"].drop_null()

@@ -10,6 +10,7 @@ import pyarrow as pa
 
 from ..columns import FILES, IMAGE_HASH, STAMP
 from ..errors import HmfsError
+from ..hierarchy import Hierarchy
 from ..memes import Upsert
 from ..snapshot import Snapshot
 from .merge import Merge
@@ -44,13 +45,25 @@ def final_labels(snapshot: Snapshot, merged: Merge, options: Options) -> Labels:
 
     if merged.labeller.changes_meaning:
         left = sum(label is not None and at not in given for at, label in enumerate(stored))
-        asked = options.positive or options.label_column
+        asked = options.positive or options.label_column or options.hierarchy
         if not options.overwrite and (left or not asked):
             raise _clash(Scheme.of(snapshot), merged.labeller.scheme, left)
         labels.final = [None] * len(labels.final)
     for at, label in given.items():
         labels.final[at] = label
+    if options.hierarchy:
+        _require_inside(options.hierarchy, merged.memes.id, labels.final)
     return labels
+
+
+def _require_inside(hierarchy: Hierarchy, ids: list[str], labels: list[Any]) -> None:
+    holders = {name: id for id, own in zip(ids, labels, strict=True) for name in own or ()}
+    for name, id in holders.items():
+        if not hierarchy.find(name):
+            raise HmfsError(
+                f"the stored meme {id!r} has the label {name!r}, which is not in this hierarchy. "
+                "Add it to the hierarchy, or relabel its memes in the same command."
+            )
 
 
 def _clash(old: Scheme, new: Scheme, left: int) -> HmfsError:
@@ -85,6 +98,8 @@ def to_upsert(snapshot: Snapshot, merged: Merge, labels: Labels, options: Option
     columns |= _others(snapshot, merged, rows)
     mapping = options.recalling(snapshot.meta.get("columns") or {}).mapping
     meta = {"columns": {role: name for role, name in mapping.items() if name}, **scheme.meta()}
+    if options.hierarchy is not None:
+        meta["hierarchy"] = options.hierarchy.parents
     return Upsert(pa.table(columns), _vectors(merged), meta)
 
 

@@ -1,7 +1,7 @@
 """Telling the lists in a label column apart: several classes, or several people's votes."""
 
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import TypeVar
 
 from ..errors import HmfsError
@@ -9,12 +9,16 @@ from .records import Label
 from .scheme import BINARY, Scheme, key
 
 T = TypeVar("T")
+_MOST_PARTS = 5  # Of a name that holds the separator.
 
 
-def separate(cells: Collection[Label], form: str, stored: Scheme) -> dict[Label, Label]:
-    """Each distinct cell, as a list where it is one written as `a|b`, `a; b` or `a, b`."""
+def separate(cells: Collection[Label], form: str, names: Collection[str]) -> dict[Label, Label]:
+    """Each distinct cell, as a list where it is one written as `a|b`, `a; b` or `a, b`.
+
+    `names` are the keys of the classes that are known already, which stay whole.
+    """
     texts = [cell for cell in cells if isinstance(cell, str)]
-    known = {*map(key, texts), *stored.values}
+    known = {*map(key, texts), *names}
 
     def separates(mark: str) -> bool:
         pieces = {key(piece) for text in texts if mark in text for piece in text.split(mark)}
@@ -25,9 +29,17 @@ def separate(cells: Collection[Label], form: str, stored: Scheme) -> dict[Label,
     mark = None if form == "class" else next(filter(separates, "|;,"), None)
     parsed = {cell: cell for cell in cells}
     for text in texts:
-        if mark and mark in text and key(text) not in stored.values:
-            parsed[text] = tuple(filter(None, map(str.strip, text.split(mark))))
+        if mark and mark in text and key(text) not in names:
+            parsed[text] = tuple(filter(None, _pieces(text.split(mark), mark, names)))
     return parsed
+
+
+def _pieces(parts: list[str], mark: str, names: Collection[str]) -> Iterator[str]:
+    while parts:
+        spans = range(min(len(parts), _MOST_PARTS), 1, -1)
+        span = next((n for n in spans if key(mark.join(parts[:n])) in names), 1)
+        yield mark.join(parts[:span]).strip()
+        del parts[:span]
 
 
 def form_of(counts: Mapping[Label, int], stored: Scheme, where: str) -> str:

@@ -24,6 +24,7 @@ from ..blending import blend
 from ..ensemble import Ensemble, Member
 from ..evaluation.metrics import auroc
 from ..finishing import FitResult, HeadResult, Learnt, Request, finish
+from ..link import to_probabilities
 from ..plan import Options, split_settings
 from ..settings import Flag, Kind, check_settings
 from ..target import find_target
@@ -82,8 +83,8 @@ def finetune(
         db = Database(store)
         # The folds ignore the seed, so that runs can be compared and blended on the same fold.
         data = read_training_set(db, None, request.target, where, options, 0, progress)
-        request.check_classes(data.classes)
-        network = replace(network, recipe=network.recipe | {"classes": len(data.classes)})
+        outputs = {"classes": len(data.classes)} | ({"lists": True} if data.examples.lists else {})
+        network = replace(network, recipe=network.recipe | outputs)
         key = _key(network, data, machine)
         with store.lock(f"finetune-{key}", waiting_for="the same finetune"):
             workspace = store.runs.workspace(key)
@@ -161,8 +162,9 @@ def _run(job: Job, request: Request, data: TrainingSet) -> FinetuneResult:
     for fold, each in trained.items():
         watched[examples.folds == fold] = each.outputs
     held = np.isfinite(watched[:, 0])
-    means, ranking = watched[held].mean(axis=0), auroc(examples.y[held], np.exp(watched[held]))
-    calibrated = blend(examples.y[held], [np.exp(watched[held])], "mean")
+    raw = to_probabilities(watched[held], examples.lists)
+    means, ranking = watched[held].mean(axis=0), auroc(examples.y[held], raw)
+    calibrated = blend(examples.y[held], [raw], "mean")
     watched[held] = calibrated.probabilities
     member = Member(name, [], float(calibrated.weights[0]))
     learned = {"epochs": float(np.mean([e.epoch for e in curve if e.kept]))} | facts.get(
@@ -175,7 +177,8 @@ def _run(job: Job, request: Request, data: TrainingSet) -> FinetuneResult:
         keep_outputs(folder, feature, db.snapshot, later, outputs)
         plot_curve(folder / PLOT, name, curve)
 
-    learnt = Learnt(name, Ensemble([member], calibrated.bias, means), heads, watched, add_files)
+    model = Ensemble([member], calibrated.bias, means, examples.lists)
+    learnt = Learnt(name, model, heads, watched, add_files)
     data = replace(data, features=[feature], widths=[len(data.classes)])
     result = finish(db, request, data, learnt)
     plot = db.store.runs.folder(result.run) / PLOT

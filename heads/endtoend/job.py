@@ -16,6 +16,7 @@ from ...featurestore.progress import log
 from ...queries import Database
 from ..crossfit import Examples
 from ..estimators.loop import learnt, restore
+from ..link import indicators, varies
 from ..training_set import TrainingSet, count_left_out, spelt
 from .batches import Cache, opened, prepared
 from .forecast import duration, try_out
@@ -126,7 +127,7 @@ class Job:
     def _without_unread(self, data: TrainingSet, reasons: list[str | None]) -> TrainingSet:
         left_out = count_left_out([reason for reason in reasons if reason], len(reasons))
         kept, old = np.flatnonzero([reason is None for reason in reasons]), data.examples
-        if len(set(old.y[kept])) < len(data.classes):
+        if not (varies(old.y[kept]) and (old.lists or len(set(old.y[kept])) == old.classes)):
             shutil.rmtree(self.workspace)
             raise HmfsError(
                 f"no training meme {'of one class ' * bool(len(kept))}can be read: "
@@ -143,7 +144,7 @@ def _watched(examples: Examples, every_fold: bool) -> list[int]:
 
     def oddness(fold: int) -> tuple[int, float]:
         held = examples.folds == fold
-        return -len(set(examples.y[held])), abs(held.mean() - share)
+        return -int(indicators(examples.y)[held].any(axis=0).sum()), abs(held.mean() - share)
 
     return folds if every_fold else [min(folds, key=oddness)]
 

@@ -112,6 +112,8 @@ class PromptHate(Pretrained):
     features = ("description", "attributes")
 
     def survey(self, memes: Iterable[Meme], y: np.ndarray) -> Facts:
+        if y.ndim > 1:
+            raise HmfsError("prompthate answers with one word, not a list. Choose another --model.")
         classes, words = int(y.max()) + 1, [word.strip() for word in self.words.split(",")]
         if len(words) != classes or len(set(words) - {""}) != classes:
             raise HmfsError(

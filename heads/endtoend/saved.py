@@ -31,6 +31,11 @@ def build(model: Model, facts: Facts, classes: int, seed: int, machine: Machine)
         return model.build(facts, classes).to(machine.device).eval()
 
 
+def as_outputs(logits: torch.Tensor, lists: bool) -> np.ndarray:
+    """What a run keeps of a network: log-probabilities, or for lists the logits as they are."""
+    return (logits.float() if lists else logits.float().log_softmax(dim=1)).cpu().numpy()
+
+
 def with_weights(network: Feature, folds: Sequence[Tensors]) -> Feature:
     """The feature of the trained network, whose version follows from its weights."""
     digest = hashlib.sha256()
@@ -71,7 +76,7 @@ class Scorer:
         return type(self.network).attention is not Network.attention
 
     def outputs(self, memes: Iterable[Unopened], count: int, progress: Progress) -> Encoded:
-        """The log-probabilities, averaged over the folds' networks."""
+        """The logits, averaged over the folds' networks."""
         x, reasons = np.zeros((count, self.feature.recipe["classes"]), np.float32), []
         ready = prepared(self.network, memes, self.reads_picture, self.machine)
         while some := list(islice(ready, SHARD)):
@@ -102,7 +107,7 @@ class Scorer:
 
     @torch.no_grad()
     def _output(self, meme: Tensors) -> np.ndarray:
-        return self.network(meme)[0].log_softmax(dim=0).cpu().numpy()
+        return as_outputs(self.network(meme), self.feature.recipe.get("lists", False))[0]
 
 
 def load_scorer(folder: Path, network: Feature) -> Scorer:

@@ -12,11 +12,13 @@ from ...featurestore.progress import log
 from ..crossfit import Examples
 from ..estimators.loop import Schedule, Tensors, learnt, mixed_precision, to_tensors, train
 from ..evaluation.metrics import auroc
+from ..link import cross_entropy, indicators, priors, targets, to_probabilities, varies
 from .batches import Cache, Epochs
 from .checkpoints import Checkpoint, read_tensors, write_tensors
 from .curve import Epoch
 from .machine import Machine
 from .model import Model, Network
+from .saved import as_outputs
 
 
 @dataclass(frozen=True)
@@ -24,7 +26,7 @@ class Trained:
     weights: Tensors
     curve: list[Epoch]
     outputs: np.ndarray
-    """The log-probabilities of the fold's memes."""
+    """The logits of the fold's memes."""
 
 
 @dataclass(frozen=True)
@@ -62,10 +64,9 @@ class Trainer:
         curve = [Epoch(**epoch) for epoch in notes["curve"]] if notes else []
         losses = torch.tensor(notes["losses"] if notes else 0.0, device=self.machine.device)
         weight = np.ones(len(held)) if examples.weight is None else examples.weight
-        labels = {
-            "target": np.eye(examples.classes, dtype=np.float32)[examples.y[~held]],
-            "weight": weight[~held].astype(np.float32),
-        }
+        prior = priors(examples.y[~held]) if examples.lists else None
+        labels = targets(examples.y[~held], examples.classes, prior)
+        labels["weight"] = weight[~held].astype(np.float32)
         batches = Epochs(self.cache, examples.x[~held], labels, model.batch_size, self.seed, state)
         total = model.epochs * len(batches)
 
@@ -80,9 +81,10 @@ class Trainer:
 
         def watch() -> float:
             numbers, y = examples.dev or (examples.x[held], examples.y[held])
-            outputs = self._outputs(self.watched, numbers)
-            ranking = auroc(y, np.exp(outputs)) if len(set(y)) > 1 else None
-            error = -float(outputs[np.arange(len(y)), y].mean())
+            logits = self._outputs(self.watched, numbers) + (0 if prior is None else prior)
+            chances = to_probabilities(logits.astype(float), examples.lists)
+            ranking = auroc(y, chances) if varies(y) else None
+            error = cross_entropy(chances, indicators(y, examples.classes), examples.lists) / len(y)
             curve.append(Epoch(fold, state.epoch, losses.item() / len(batches), error, ranking))
             losses.zero_()
             log.info(curve[-1])
@@ -119,4 +121,4 @@ class Trainer:
             logits = torch.cat([self.network(to_tensors(part, device)) for part in parts])
         if not logits.isfinite().all():
             raise HmfsError("training diverged, to scores that are NaN. Set a lower learning_rate.")
-        return logits.float().log_softmax(dim=1).cpu().numpy()
+        return as_outputs(logits, self.examples.lists)

@@ -12,5 +12,6 @@ BUILT_IN = {
     "align": "neural:Align",
     "cross": "neural:Cross",
     "rgcl": "neural:Rgcl",
+    "hierarchical": "hierarchical:Hierarchical",
     "momenta": "momenta:Momenta",
 }

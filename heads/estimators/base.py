@@ -6,6 +6,7 @@ from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 
+from ..link import is_lists, priors
 from ..settings import Kind, is_number
 
 # A list is a choice. A pair is a range: of integers if both ends are, and logarithmic if it spans
@@ -35,6 +36,9 @@ class Head:
     random_state: int = 0
 
     search_space: ClassVar[SearchSpace] = {}
+    takes_lists: ClassVar[bool] = True
+    prior_ = None
+    """Once fitted on lists of labels, the log-odds of each."""
 
     def predict_proba(self, X: Any) -> np.ndarray:
         X = np.asarray(X, np.float32)
@@ -44,10 +48,11 @@ class Head:
         return np.concatenate([self._probabilities(self._standardise(part)) for part in parts])
 
     def predict(self, X: Any) -> np.ndarray:
-        return self.classes_[self.predict_proba(X).argmax(axis=1)]
+        scores = self.predict_proba(X)
+        return (scores >= 0.5) * 1 if self.lists_ else self.classes_[scores.argmax(axis=1)]
 
     def score(self, X: Any, y: Any) -> float:
-        return float(np.mean(self.predict(X) == y))
+        return float(np.mean((self.predict(X) == y).reshape(len(y), -1).all(axis=1)))
 
     def learned(self) -> dict[str, Any]:
         """Figures worth showing after a fit: numbers, or arrays with one for each feature."""
@@ -65,7 +70,12 @@ class Head:
     def __sklearn_tags__(self) -> Any:
         from sklearn.utils import ClassifierTags, Tags, TargetTags
 
-        return Tags("classifier", TargetTags(required=True), classifier_tags=ClassifierTags())
+        kinds = ClassifierTags(multi_label=self.takes_lists)
+        return Tags("classifier", TargetTags(required=True), classifier_tags=kinds)
+
+    @property
+    def lists_(self) -> bool:
+        return self.prior_ is not None
 
     @property
     def n_features_in_(self) -> int:
@@ -80,8 +90,7 @@ class Head:
         Each value is standardised. Each feature then gets the same total variance, however wide
         it is, times its `emphasis`.
         """
-        X = np.asarray(X, np.float32)
-        self.classes_, y = np.unique(y, return_inverse=True)
+        X, y = np.asarray(X, np.float32), self._learn_classes(np.asarray(y))
         self.widths_ = widths = np.array(self.widths or [X.shape[1]])
         emphasis = np.array(self.emphasis or [1] * len(widths), float)
         if len(emphasis) != len(widths) or widths.sum() != X.shape[1]:
@@ -97,6 +106,16 @@ class Head:
         z *= self.scale_
         return z, y, np.asarray(np.ones(len(y)) if weight is None else weight, np.float32)
 
+    def _learn_classes(self, y: np.ndarray) -> np.ndarray:
+        if not is_lists(y):
+            vars(self).pop("prior_", None)
+            self.classes_, y = np.unique(y, return_inverse=True)
+            return y
+        if not self.takes_lists:
+            raise ValueError(f"{type(self).__name__} needs one class a meme, not lists of labels.")
+        self.classes_, self.prior_ = np.arange(y.shape[1]), priors(y)
+        return y.astype(np.uint8)
+
     def _standardise(self, X: Any) -> np.ndarray:
         z = np.asarray(X, np.float32) - self.center_
         z *= self.scale_
@@ -105,10 +124,7 @@ class Head:
     def _indexed(self, validation: tuple[Any, Any]) -> tuple[np.ndarray, np.ndarray]:
         """Validation rows, standardised, less those of a class that training lacks."""
         X, y = validation
+        if self.lists_:
+            return self._standardise(X), np.asarray(y, np.uint8)
         known = np.isin(y, self.classes_)
         return self._standardise(X)[known], np.searchsorted(self.classes_, np.asarray(y)[known])
-
-
-def softmax(logits: np.ndarray) -> np.ndarray:
-    odds = np.exp(logits - logits.max(axis=-1, keepdims=True))
-    return odds / odds.sum(axis=-1, keepdims=True)

@@ -5,8 +5,9 @@ from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 
+from ..link import indicators, is_lists, priors, softmax, to_probabilities
 from ..settings import Positive, whole
-from .base import SearchSpace, softmax
+from .base import SearchSpace
 from .components import Compressing
 
 
@@ -18,6 +19,8 @@ def vote(
     k = min(k, len(labels))
     if not k:  # Every one of them has been deleted.
         return np.full((len(points), classes), 1 / classes)
+    members = indicators(labels, classes).astype(np.float32)
+    undecided = to_probabilities(priors(labels), True) if is_lists(labels) else 1 / classes
     shares, half_lengths = [], np.square(vectors).sum(axis=1) / 2
     for part in np.array_split(points, len(points) * len(labels) // 2**22 + 1):
         closeness = part @ vectors.T - half_lengths  # The cosine, less a constant, at unit length.
@@ -25,10 +28,11 @@ def vote(
         votes = softmax(np.take_along_axis(closeness, nearest, axis=1) / np.float64(temperature))
         votes *= memory["weight"][nearest]
         votes /= votes.sum(axis=1, keepdims=True)
-        ballots = labels[nearest] + classes * np.arange(len(part))[:, None]
-        shares.append(np.bincount(ballots.ravel(), votes.ravel(), len(part) * classes))
+        ballots = np.zeros_like(closeness)
+        np.put_along_axis(ballots, nearest, votes, axis=1)
+        shares.append(ballots @ members)
     # One more voter, undecided, keeps a unanimous vote from meaning certainty.
-    return (np.concatenate(shares).reshape(-1, classes) * k + 1 / classes) / (k + 1)
+    return (np.concatenate(shares, dtype=float) * k + undecided) / (k + 1)
 
 
 @dataclass(eq=False, kw_only=True)

@@ -7,8 +7,9 @@ import numpy as np
 
 from ..evaluation.metrics import auroc
 from ..folds import make_folds
+from ..link import indicators, is_lists, priors, to_probabilities
 from ..settings import POSITIVE
-from .base import Head, SearchSpace, softmax
+from .base import Head, SearchSpace
 from .components import principal_axes
 
 # Values of C for rows of unit length. Embeddings mostly want one of the first few.
@@ -54,14 +55,14 @@ class Logistic(Head):
         return z, z.shape[1]
 
     def _probabilities(self, z: np.ndarray) -> np.ndarray:
-        return _from_logits(z @ self.coefficients_[:-1] + self.coefficients_[-1])
+        return _from_logits(z @ self.coefficients_[:-1] + self.coefficients_[-1], self.lists_)
 
 
-def _from_logits(logits: np.ndarray) -> np.ndarray:
+def _from_logits(logits: np.ndarray, lists: bool) -> np.ndarray:
     """Probabilities from a logit for each class or, for two classes, from the second's alone."""
-    if logits.shape[-1] > 1:
-        return softmax(logits.astype(float))
-    positive = 0.5 + 0.5 * np.tanh(logits.astype(float) / 2)
+    if lists or logits.shape[-1] > 1:
+        return to_probabilities(logits.astype(float), lists)
+    positive = to_probabilities(logits.astype(float), True)
     return np.concatenate([1 - positive, positive], axis=-1)
 
 
@@ -76,20 +77,31 @@ class _Solver:
     def __init__(
         self, z: np.ndarray, y: np.ndarray, weight: np.ndarray, folds: np.ndarray, seed: int
     ) -> None:
-        models, classes = folds.max() + 2, y.max() + 1
-        self.z, self.folds, self.outputs = z, folds, 1 if classes == 2 else classes
-        self.truth = np.eye(classes, dtype=np.float32)[y][:, None, -self.outputs :]
+        models, truth, self.lists = folds.max() + 2, indicators(y).astype(np.float32), is_lists(y)
+        self.z, self.folds = z, folds
+        self.outputs = 1 if truth.shape[1] == 2 and not self.lists else truth.shape[1]
+        self.truth = truth[:, None, -self.outputs :]
         self.weight = (weight[:, None] * (folds[:, None] != np.arange(models)))[:, :, None]
         self.axes, self.variances = principal_axes(z, 48, seed)
         self.coefficients = np.zeros((z.shape[1] + 1, models * self.outputs), np.float32)
+        # For each output: the loss's usual curvature in one logit, and what multiplies C.
+        self.curvature, self.slack = np.float32([1 / 6]), np.float32([1])
+        if self.lists:
+            self.coefficients[-1] = np.tile(priors(y), models)
+            shares = to_probabilities(self.coefficients[-1], True)
+            # A rare label's gradients are small, and the same penalty would silence it.
+            self.curvature, self.slack = shares * (1 - shares), (4 * shares * (1 - shares)) ** -0.5
+            # Half a meme either way keeps a label that a fold lacks from sinking for ever.
+            self.truth = (self.truth * len(y) + 0.5) / (len(y) + 1)
 
-    def solve(self, C: float) -> tuple[np.ndarray, np.ndarray]:
+    def solve(self, looseness: float) -> tuple[np.ndarray, np.ndarray]:
         """The coefficients for all rows, intercept last, and the out-of-fold probabilities."""
         from scipy.optimize import minimize
 
-        start, bend = self.coefficients, float(self.weight[:, -1].sum()) / 6
+        C, start = looseness * self.slack, self.coefficients
+        bend = float(self.weight[:, -1].sum()) * self.curvature
         rest = (1 / C + bend * float(self.variances[-1]) / 2) ** -0.5
-        along = ((1 / C + bend * self.variances) ** -0.5 - rest)[:, None]
+        along = (1 / C + bend * self.variances[:, None]) ** -0.5 - rest
 
         def scaled(flat: np.ndarray) -> np.ndarray:
             step = flat.astype(np.float32).reshape(start.shape)
@@ -106,21 +118,22 @@ class _Solver:
         )
         self.coefficients = start + scaled(found.x)
         logits = self._logits(self.coefficients)[np.arange(len(self.z)), self.folds]
-        return self.coefficients[:, -self.outputs :].copy(), _from_logits(logits)
+        return self.coefficients[:, -self.outputs :].copy(), _from_logits(logits, self.lists)
 
     def _logits(self, coefficients: np.ndarray) -> np.ndarray:
         logits = self.z @ coefficients[:-1] + coefficients[-1]
         return logits.reshape(len(self.z), -1, self.outputs)
 
-    def _loss(self, coefficients: np.ndarray, C: float) -> tuple[float, np.ndarray]:
+    def _loss(self, coefficients: np.ndarray, C: np.ndarray) -> tuple[float, np.ndarray]:
         logits, slopes = self._logits(coefficients), coefficients[:-1]
-        if self.outputs == 1:
+        right = logits * self.truth
+        if self.lists or self.outputs == 1:
             normaliser = np.logaddexp(0, logits)
         else:
             top = logits.max(axis=2, keepdims=True)
             normaliser = top + np.log(np.exp(logits - top).sum(axis=2, keepdims=True))
-        right = (logits * self.truth).sum(axis=2, keepdims=True)
+            right = right.sum(axis=2, keepdims=True)
         loss = (self.weight * (normaliser - right)).sum(dtype=float)
         errors = (self.weight * (np.exp(logits - normaliser) - self.truth)).reshape(len(logits), -1)
         gradient = np.vstack([(errors.T @ self.z).T + slopes / C, errors.sum(axis=0)])
-        return loss + np.square(slopes).sum(dtype=float) / (2 * C), gradient
+        return loss + (np.square(slopes) / (2 * C)).sum(dtype=float), gradient

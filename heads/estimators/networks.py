@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from .loop import Tensors
+from .losses import bce
 
 
 class Fusion(nn.Module):
@@ -92,7 +93,7 @@ class Classifier(nn.Module):
         for width in [fusion.width] + [hidden] * (layers - 1):
             block = nn.Linear(width, hidden), nn.LayerNorm(hidden), nn.GELU(), nn.Dropout(dropout)
             self.blocks.extend(block)
-        self.output = nn.Linear(hidden, classes)
+        self.output: nn.Module = nn.Linear(hidden, classes)
 
     def represent(self, x: Tensor) -> Tensor:
         return self.blocks(self.fusion(self.noise(x)))
@@ -102,8 +103,14 @@ class Classifier(nn.Module):
 
 
 def class_loss(logits: Tensor, batch: Tensors) -> Tensor:
-    """Weighted cross-entropy against `target`, each row's share of each class."""
-    losses = functional.cross_entropy(logits, batch["target"], reduction="none")
+    """Weighted cross-entropy against `target`, each row's share of each class.
+
+    With a `prior` the classes are a list's labels, which do not compete, and it joins the logits.
+    """
+    if "prior" in batch:
+        losses = bce(logits + batch["prior"], batch)
+    else:
+        losses = functional.cross_entropy(logits, batch["target"], reduction="none")
     return (losses * batch["weight"]).mean()
 
 

@@ -6,12 +6,13 @@ from typing import Annotated, Any, ClassVar, Self
 import numpy as np
 import torch
 
+from ..link import targets, to_probabilities
 from ..settings import Amount, Chance, Count, Positive, Share, Width, whole
 from . import networks
-from .base import Head, SearchSpace, softmax
+from .base import Head, SearchSpace
 from .components import unit
 from .knn import vote
-from .loop import Schedule, Shuffled, Tensors, train
+from .loop import Schedule, Shuffled, Tensors, to_tensors, train
 
 _CANDIDATES = 4096
 
@@ -43,8 +44,7 @@ class Concat(Head):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, validation: Any = None) -> Self:
         z, y, weight = self._begin(X, y, sample_weight)
-        target = np.eye(len(self.classes_), dtype=np.float32)[y]
-        arrays = {"x": z, "target": target, "weight": weight / weight.mean()}
+        arrays = {"x": z, **self._targets(y, weight / weight.mean())}
         random = np.random.default_rng(self.random_state)
         batches = Shuffled(arrays, self.batch_size, random, self.mixup)
         # A small set makes few steps an epoch, so it gets more epochs.
@@ -53,7 +53,8 @@ class Concat(Head):
 
         def validation_loss() -> float:
             logits = torch.from_numpy(self._apply(self._network, held_z))
-            return torch.nn.functional.cross_entropy(logits, torch.from_numpy(held_y)).item()
+            held = self._targets(held_y, np.ones(len(held_y), np.float32))
+            return self._error(logits, to_tensors(held, logits.device)).item()
 
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(self.random_state)
@@ -83,8 +84,15 @@ class Concat(Head):
     def _fused_widths(self) -> list[int]:
         return self.widths_.tolist()
 
+    def _targets(self, y: np.ndarray, weight: np.ndarray) -> dict[str, np.ndarray]:
+        return targets(y, len(self.classes_), self.prior_) | {"weight": weight}
+
+    def _error(self, logits: torch.Tensor, batch: Tensors) -> torch.Tensor:
+        """The part of the loss that needs only the logits, by which training also stops."""
+        return networks.class_loss(logits, batch)
+
     def _loss(self, batch: Tensors) -> torch.Tensor:
-        return networks.class_loss(self._network(batch["x"]), batch)
+        return self._error(self._network(batch["x"]), batch)
 
     def _before_epoch(self, batches: Shuffled) -> None: ...
 
@@ -102,7 +110,8 @@ class Concat(Head):
             return torch.cat([function(part) for part in torch.from_numpy(z).split(4096)]).numpy()
 
     def _probabilities(self, z: np.ndarray) -> np.ndarray:
-        return softmax(self._apply(self._loaded(), z).astype(float))
+        logits = self._apply(self._loaded(), z).astype(float)
+        return to_probabilities(logits + (0 if self.prior_ is None else self.prior_), self.lists_)
 
 
 @dataclass(eq=False, kw_only=True)
@@ -174,6 +183,9 @@ class Rgcl(Align):
     margin: Amount = 0.1
     k: Count = 20
     vote: Share = 0.5
+
+    # Memes that share some of their labels are neither friends nor foes.
+    takes_lists = False
 
     def remember(self, X: Any, y: Any) -> Self:
         """Adds labelled memes to the vote, without training."""

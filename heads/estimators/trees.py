@@ -5,8 +5,9 @@ from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 
+from ..link import indicators, to_probabilities
 from ..settings import Amount, Count, Share, Width, whole
-from .base import SearchSpace, softmax
+from .base import SearchSpace
 from .components import Compressing, principal_axes
 
 _TREES_WITHOUT_VALIDATION = 200
@@ -47,10 +48,15 @@ class XGBoost(Compressing):
 
         z, y, weight = self._begin(X, y, sample_weight)
         self._learn_columns(z, y)
-        rows = xgboost.QuantileDMatrix(self._columns(z), y, weight=weight, max_bin=self.max_bin)
+        rows = xgboost.QuantileDMatrix(
+            self._columns(z), y, weight=weight, base_margin=self._start(z), max_bin=self.max_bin
+        )
         watched = []
         if validation is not None and len((held := self._indexed(validation))[1]):
-            watched = [(xgboost.DMatrix(self._columns(held[0]), held[1]), "validation")]
+            kept = xgboost.DMatrix(
+                self._columns(held[0]), held[1], base_margin=self._start(held[0])
+            )
+            watched = [(kept, "validation")]
         booster = xgboost.train(
             self._booster_settings(len(y)),
             rows,
@@ -66,14 +72,19 @@ class XGBoost(Compressing):
     def learned(self) -> dict[str, Any]:
         return {"trees": self._loaded().num_boosted_rounds()}
 
+    def _start(self, z: np.ndarray) -> np.ndarray | None:
+        """The trees of a list's labels start from each one's log-odds."""
+        return None if self.prior_ is None else np.tile(self.prior_, (len(z), 1))
+
     def _booster_settings(self, rows: int) -> dict[str, Any]:
         names = "learning_rate", "max_depth", "subsample", "colsample_bynode", "max_bin"
-        classes = len(self.classes_)
+        classes = 2 if self.lists_ else len(self.classes_)
         # These two are sums over rows, and would forbid every split of a small set.
         small = min(1, rows / 1000)
         return {
             **{name: getattr(self, name) for name in names},
             **({"num_class": classes} if classes > 2 else {}),
+            **({"base_score": 0.5} if self.lists_ else {}),
             "objective": "multi:softprob" if classes > 2 else "binary:logistic",
             "min_child_weight": self.min_child_weight * small,
             "reg_lambda": self.reg_lambda * small,
@@ -83,10 +94,10 @@ class XGBoost(Compressing):
     def _learn_columns(self, z: np.ndarray, y: np.ndarray) -> None:
         points = self._learn_components(z)
         self.turn_ = principal_axes(points, self.components, self.random_state)[0]
-        members = np.eye(len(self.classes_), dtype=np.float32)[y]
+        members = indicators(y, len(self.classes_)).astype(np.float32)
         sums = members.T @ z
-        self.directions_ = (sums / len(y)).T[:, int(len(sums) == 2) :].copy()
-        difference = (np.square(sums) / members.sum(axis=0)[:, None]).sum(axis=0)
+        self.directions_ = (sums / len(y)).T[:, int(len(sums) == 2 and not self.lists_) :].copy()
+        difference = (np.square(sums) / members.sum(axis=0).clip(1)[:, None]).sum(axis=0)
         narrow = np.flatnonzero(np.repeat(self.widths_ <= self.components, self.widths_))
         self.chosen_ = np.union1d(narrow, np.argsort(-difference, kind="stable")[: self.columns])
 
@@ -101,7 +112,9 @@ class XGBoost(Compressing):
         return self._booster
 
     def _probabilities(self, z: np.ndarray) -> np.ndarray:
-        margins = self._loaded().inplace_predict(self._columns(z), predict_type="margin")
+        margins = self._loaded().inplace_predict(
+            self._columns(z), predict_type="margin", base_margin=self._start(z)
+        )
         if margins.ndim == 1:
             margins = np.column_stack([np.zeros_like(margins), margins])
-        return softmax(margins.astype(float))
+        return to_probabilities(margins.astype(float), self.lists_)

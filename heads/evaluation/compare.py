@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .metrics import LOWER_IS_BETTER, estimate
+from .metrics import LOWER_IS_BETTER
 from .results import Difference
 from .scored import Scored
 
@@ -15,10 +15,7 @@ def compare(one: Scored, other: Scored) -> Iterator[Difference]:
     if not len(ids):
         return
     groups = one.groups[mine]
-    ours, against = (
-        estimate(each.truth[rows], each.probabilities[rows], each.predicted[rows], groups)
-        for each, rows in ((one, mine), (other, theirs))
-    )
+    ours, against = one.estimate(mine, groups), other.estimate(theirs, groups)
     for metric in ours:
         first, second = ours[metric], against[metric]
         if first and second:

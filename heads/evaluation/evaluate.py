@@ -80,7 +80,7 @@ def _check_comparable(runs: Sequence[Run]) -> None:
             )
         if [other.name for other in runs].count(run.name) > 1:
             raise HmfsError(f"{run.name!r} is named twice. Name each run once.")
-        if (run.target, run.classes) != (runs[0].target, runs[0].classes):
+        if not run.is_like(runs[0]):
             raise HmfsError(
                 f"{runs[0].name!r} and {run.name!r} predict different things, so they cannot be "
                 "compared. Evaluate them one at a time."
@@ -95,8 +95,8 @@ def _summarise(
     prevalence: float | None,
     changes: str | None,
 ) -> Evaluation:
-    count, fresh = len(scored.classes), ~scored.in_train
-    confusion = np.bincount(scored.truth * count + scored.predicted, minlength=count**2)
+    fresh, hierarchy = ~scored.in_train, scored.run.hierarchy
+    parents = hierarchy and {name: hierarchy.parents.get(name, []) for name in scored.classes}
     return Evaluation(
         run=scored.run.name,
         metrics=scored.measure(),
@@ -111,7 +111,9 @@ def _summarise(
         in_train=int(scored.in_train.sum()),
         without_train=scored.measure(fresh) if fresh.any() and not fresh.all() else None,
         classes=scored.classes,
-        confusion=confusion.reshape(count, count).tolist(),
+        lists=scored.run.lists,
+        hierarchy=parents or None,
+        confusion=[] if scored.run.lists else _confusion(scored),
         per_class=[] if scored.run.binary else _per_class(scored),
         files=_files(scored, split),
         slices=[
@@ -123,11 +125,16 @@ def _summarise(
     )
 
 
+def _confusion(scored: Scored) -> list[list[int]]:
+    count = len(scored.classes)
+    cells = np.bincount(scored.truth * count + scored.predicted, minlength=count**2)
+    return cells.reshape(count, count).tolist()
+
+
 def _per_class(scored: Scored) -> list[Slice]:
     parts = []
-    for index in scored.reported_classes():
-        actual, scores = scored.truth == index, scored.probabilities[:, index]
-        flagged = scored.predicted == index
+    for index in range(len(scored.classes)) if scored.run.lists else scored.reported_classes():
+        (actual, flagged), scores = scored.of_class(index), scored.probabilities[:, index]
         metrics = measure(actual * 1, np.c_[1 - scores, scores], flagged * 1, scored.groups)
         parts.append(Slice(scored.run.target, scored.classes[index], int(actual.sum()), metrics))
     return parts

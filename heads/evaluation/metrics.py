@@ -1,10 +1,12 @@
-"""Metrics for binary and multi-class scores, each with its interval and the constant guess."""
+"""Metrics for classes and for lists of labels, each with its interval and the constant guess."""
 
 from dataclasses import dataclass
 from math import hypot
 
 import numpy as np
 
+from ..link import Edges, is_lists
+from . import lists
 from .intervals import Estimate, average, number_groups, ratio, typical_share
 
 TITLES = {
@@ -15,6 +17,13 @@ TITLES = {
     "recall": "Recall",
     "f1": "F1",
     "brier": "Brier score",
+    "hierarchical_f1": "Hierarchical F1",
+    "hierarchical_precision": "Hierarchical precision",
+    "hierarchical_recall": "Hierarchical recall",
+    "micro_f1": "Micro F1",
+    "micro_precision": "Micro precision",
+    "micro_recall": "Micro recall",
+    "macro_f1": "Macro F1",
 }
 LOWER_IS_BETTER = {"brier"}
 
@@ -47,15 +56,20 @@ def measure(
     probabilities: np.ndarray,
     predicted: np.ndarray,
     groups: np.ndarray | None = None,
+    edges: Edges = (),
 ) -> dict[str, Metric]:
-    """Every metric of at least one row. With more than two classes they are macro averages.
+    """Every metric of at least one row, the chief one first. Several classes give macro averages.
 
     `truth` and `predicted` hold class indices, and `probabilities` has a column for each class.
+    For lists they hold a row of true and false, ancestors included, and `edges` is the hierarchy.
     Rows with the same value in `groups` are reposts of each other.
     """
-    constant = _constant_guess(truth, predicted, probabilities.shape[1])
-    estimates = estimate(truth, probabilities, predicted, groups)
-    return {name: Metric.of(estimates[name], constant[name]) for name in TITLES}
+    if is_lists(truth):
+        constant = lists.constant_guess(truth, predicted, edges)
+    else:
+        constant = _constant_guess(truth, predicted, probabilities.shape[1])
+    estimates = estimate(truth, probabilities, predicted, groups, edges)
+    return {name: Metric.of(each, constant[name]) for name, each in estimates.items()}
 
 
 def estimate(
@@ -63,9 +77,13 @@ def estimate(
     probabilities: np.ndarray,
     predicted: np.ndarray,
     groups: np.ndarray | None = None,
+    edges: Edges = (),
 ) -> Estimates:
     """What `measure` reports, in the form that two runs are compared in."""
     groups = number_groups(groups, len(truth))
+    if is_lists(truth):
+        ranking = _auroc_of_labels(truth, probabilities, groups)
+        return lists.estimate(truth, predicted, groups, edges) | {"auroc": ranking}
     classes = probabilities.shape[1]
     each = [
         _of_class(truth == index, probabilities[:, index], predicted == index, groups)
@@ -84,6 +102,9 @@ def estimate(
 
 def auroc(truth: np.ndarray, scores: np.ndarray) -> float:
     """AUROC alone, from probabilities or from the positive class's scores. NaN for one class."""
+    if is_lists(truth):
+        mean = _auroc_of_labels(truth, scores, np.zeros(len(truth), int))
+        return mean.value if mean else np.nan
     columns = np.c_[-scores, scores] if scores.ndim == 1 else scores
     each = [
         _auroc(truth == index, _ranks(columns[:, index]), np.zeros(len(truth), int))
@@ -91,6 +112,18 @@ def auroc(truth: np.ndarray, scores: np.ndarray) -> float:
     ]
     mean = average([one for one in each if one])
     return mean.value if mean else np.nan
+
+
+def _auroc_of_labels(truth: np.ndarray, scores: np.ndarray, groups: np.ndarray) -> Estimate | None:
+    """Over all pairs of memes that differ in a label, so a label of two memes cannot sway it."""
+    members = truth.T > 0
+    pairs = members.sum(axis=1) * (~members).sum(axis=1)
+    value, influence, steps = 0.0, 0, []
+    for actual, own, share in zip(members, scores.T, pairs / max(pairs.sum(), 1), strict=True):
+        if one := _auroc(actual, _ranks(own), groups):
+            value, influence = value + share * one.value, influence + share * one.influence
+            steps.append(share * one.step)
+    return Estimate(min(float(value), 1.0), np.asarray(influence), hypot(*steps)) if steps else None
 
 
 def _ranks(scores: np.ndarray) -> np.ndarray:
@@ -104,14 +137,11 @@ def _averaged_classes(truth: np.ndarray, predicted: np.ndarray, classes: int) ->
 def _of_class(
     actual: np.ndarray, scores: np.ndarray, flagged: np.ndarray, groups: np.ndarray
 ) -> Estimates:
-    hits = actual & flagged
     ranks = _ranks(scores)
     return {
         "auroc": _auroc(actual, ranks, groups),
         "average_precision": _average_precision(actual, ranks, groups),
-        "precision": ratio(hits, flagged, groups),
-        "recall": ratio(hits, actual, groups),
-        "f1": ratio(2.0 * hits, actual.astype(float) + flagged, groups),
+        **lists.pooled(actual[:, None], flagged[:, None], groups),
     }
 
 

@@ -15,7 +15,7 @@ def at_prevalence(scored: Scored, prevalence: float) -> Iterator[AtPrevalence]:
     The shares flagged inside and outside the class are taken to stay as measured.
     """
     for index in scored.reported_classes():
-        actual, flagged = scored.truth == index, scored.predicted == index
+        actual, flagged = scored.of_class(index)
         hits = ratio(flagged & actual, actual, scored.groups)
         alarms = ratio(flagged & ~actual, ~actual, scored.groups)
         if not hits or not alarms:

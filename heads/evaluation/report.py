@@ -17,6 +17,7 @@ from .metrics import LOWER_IS_BETTER, TITLES
 from .pages import write_page
 from .results import Evaluation
 from .scored import Scored
+from .tree import draw_tree
 
 ERRORS_SHOWN = 8  # of each kind
 PICTURE_PIXELS = 420
@@ -30,7 +31,7 @@ class Mistake:
     text: str
     label: str
     predicted: str
-    score: float
+    score: float | None
     in_train: bool
 
 
@@ -51,7 +52,7 @@ def write_report(
         path,
         result=result,
         sections=[
-            (summary, each.run, _mistakes(each))
+            (summary, each.run, draw_tree(summary), _mistakes(each))
             for summary, each in zip(result.runs, scored, strict=True)
         ],
         charts=_charts(scored),
@@ -71,15 +72,16 @@ def _charts(scored: Sequence[Scored]) -> list[tuple[str, list[Curves]]]:
     """Binary runs share one row of charts. Other runs get a row each, with a curve a class."""
     rows = []
     for each in scored:
-        sizes = np.bincount(each.truth, minlength=len(each.classes))
-        commonest = sorted(each.reported_classes(), key=lambda index: -sizes[index])[:CURVES_SHOWN]
+        sizes, inner = each.sizes(), {parent for _, parent in each.edges}
+        leaves = [index for index in each.reported_classes() if index not in inner]
+        commonest = sorted(leaves, key=lambda index: -sizes[index])[:CURVES_SHOWN]
         name = each.run.name + " (with rules)" * each.run.rules
         drawn = [
             curves(
                 name if each.run.binary else each.classes[index],
-                each.truth == index,
+                each.of_class(index)[0],
                 each.probabilities[:, index],
-                each.predicted == index,
+                each.of_class(index)[1],
                 each.groups,
             )
             for index in commonest
@@ -93,8 +95,12 @@ def _charts(scored: Sequence[Scored]) -> list[tuple[str, list[Curves]]]:
 
 def _mistakes(scored: Scored) -> list[tuple[str, int, list[Mistake]]]:
     """Each kind of error, how many there are, and the most confident of them."""
-    rightness = scored.probabilities[np.arange(len(scored.truth)), scored.truth]
-    wrong = np.flatnonzero(scored.truth != scored.predicted)
+    if lists := scored.run.lists:
+        rightness = -np.abs(scored.probabilities - scored.truth).sum(axis=1)
+        wrong = np.flatnonzero((scored.truth != scored.predicted).any(axis=1))
+    else:
+        rightness = scored.probabilities[np.arange(len(scored.truth)), scored.truth]
+        wrong = np.flatnonzero(scored.truth != scored.predicted)
     wrong = wrong[np.argsort(rightness[wrong], kind="stable")]
     kinds, shown = {"Worst errors": wrong}, 2 * ERRORS_SHOWN
     if scored.run.binary:
@@ -102,14 +108,21 @@ def _mistakes(scored: Scored) -> list[tuple[str, int, list[Mistake]]]:
         kinds = {"Worst misses": wrong[missed], "Worst false alarms": wrong[~missed]}
     scores = scored.run.scores(scored.probabilities)
 
+    def spelt(y: np.ndarray) -> str:
+        """A class, or those labels of a list that no other implies."""
+        if not lists:
+            return scored.classes[int(y)]
+        implied = {parent for child, parent in scored.edges if y[child]}
+        return "; ".join(scored.classes[at] for at in y.nonzero()[0] if at not in implied) or "none"
+
     def mistake(row: int) -> Mistake:
         return Mistake(
             id=scored.ids[row],
             image=scored.rows["image"][row].as_py(),
             text=scored.rows["text"][row].as_py() or "",
-            label=scored.classes[scored.truth[row]],
-            predicted=scored.classes[scored.predicted[row]],
-            score=float(scores[row]),
+            label=spelt(scored.truth[row]),
+            predicted=spelt(scored.predicted[row]),
+            score=None if lists else float(scores[row]),
             in_train=bool(scored.in_train[row]),
         )
 

@@ -67,8 +67,10 @@ class Evaluation:
     in_train: int  # rows that are training memes, or reposts of them
     without_train: dict[str, Metric] | None  # None when that is no row, or every row
     classes: list[str]
-    confusion: list[list[int]]  # [label][prediction]
-    per_class: list[Slice]  # each against the rest, when there are more than two
+    lists: bool  # whether a meme has a list of labels
+    hierarchy: dict[str, list[str]] | None  # the parents of each of `classes`
+    confusion: list[list[int]]  # [label][prediction]; empty for lists
+    per_class: list[Slice]  # each against the rest, unless the run is binary
     files: list[Slice]
     slices: list[Slice]
     at_prevalence: list[AtPrevalence]

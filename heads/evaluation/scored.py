@@ -5,16 +5,18 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 
 from ...featurestore import HmfsError, Progress
 from ...featurestore.columns import FILES
+from ..link import Edges, indicators
 from ..run import Run
 from ..scoring import read_memes
-from .metrics import Metric, measure
+from ..target import all_classes, find_hierarchy, to_y
+from .metrics import Estimates, Metric, estimate, measure
 
 if TYPE_CHECKING:
     from ...queries import Database
@@ -35,14 +37,31 @@ class Scored:
     in_train: np.ndarray
     left_out: dict[str, int]
 
+    @property
+    def edges(self) -> Edges:
+        return self.run.hierarchy.edges(self.classes) if self.run.hierarchy else ()
+
     def measure(self, rows: np.ndarray | slice = slice(None)) -> dict[str, Metric]:
-        return measure(
-            self.truth[rows], self.probabilities[rows], self.predicted[rows], self.groups[rows]
-        )
+        return measure(*self._outcomes(rows), self.groups[rows], self.edges)
+
+    def estimate(self, rows: np.ndarray, groups: np.ndarray) -> Estimates:
+        return estimate(*self._outcomes(rows), groups, self.edges)
+
+    def of_class(self, index: int) -> tuple[np.ndarray, np.ndarray]:
+        """Which memes are in a class, and which were put in it."""
+        if self.run.lists:
+            return self.truth[:, index], self.predicted[:, index]
+        return self.truth == index, self.predicted == index
+
+    def sizes(self) -> np.ndarray:
+        return indicators(self.truth, len(self.classes)).sum(axis=0)
 
     def reported_classes(self) -> list[int]:
         """The positive class, or every class that occurs."""
-        return [1] if self.run.binary else np.unique(self.truth).tolist()
+        return [1] if self.run.binary else np.flatnonzero(self.sizes()).tolist()
+
+    def _outcomes(self, rows: np.ndarray | slice) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        return self.truth[rows], self.probabilities[rows], self.predicted[rows]
 
 
 def slice_column(position: int) -> str:
@@ -65,7 +84,8 @@ def score_split(
     labelled = np.array([label is not None for label in labels], bool)
     if not labelled.any():
         raise _nothing_labelled(run, split, where, len(labels))
-    if not any(label in run.classes for label in labels):
+    lists = find_hierarchy(db.snapshot, run.target) is not None
+    if lists != run.lists or not (lists or any(label in run.classes for label in labels)):
         raise HmfsError(
             f"no {split} meme has a {run.target} that {run.name!r} knows "
             f"({', '.join(map(str, run.classes))}). To learn the present labels, run: hmfs fit"
@@ -82,26 +102,42 @@ def score_split(
             "Choose another --split, or see: hmfs status"
         )
     ids, labels = [ids[row] for row in kept], [labels[row] for row in kept]
-    probabilities = probabilities[kept]
-
-    # A class that train lacked is never predicted, and counts against the run.
-    unseen = sorted(set(labels) - set(run.classes), key=str)
-    index = {value: position for position, value in enumerate([*run.classes, *unseen])}
+    classes, truth, probabilities, predicted = _with_unseen(run, labels, probabilities[kept])
     trained_on = run.training()["id"].to_pylist()
     identities = read_identities(db.store, ids, progress)
     reposts = occurs_in(identities, read_identities(db.store, trained_on))
     return Scored(
         run=run,
-        classes=[*run.class_names, *map(str, unseen)],
+        classes=classes,
         rows=memes.rows.take(kept),
         ids=np.array(ids, np.dtypes.StringDType()),
-        truth=np.array([index[label] for label in labels]),
-        probabilities=np.pad(probabilities, [(0, 0), (0, len(unseen))]),
-        predicted=run.decide(probabilities),
+        truth=truth,
+        probabilities=probabilities,
+        predicted=predicted,
         groups=find_groups(identities),
         in_train=reposts | np.fromiter(map(set(trained_on).__contains__, ids), bool),
         left_out=left_out,
     )
+
+
+def _with_unseen(
+    run: Run, labels: list[Any], probabilities: np.ndarray
+) -> tuple[list[str], np.ndarray, np.ndarray, np.ndarray]:
+    """Names, truth, probabilities and decisions. What train lacked counts against the run."""
+    hierarchy, decided = run.hierarchy, run.decide(probabilities)
+    if hierarchy is None:
+        unseen = sorted(set(labels) - set(run.classes), key=str)
+        classes, names = [*run.classes, *unseen], [*run.class_names, *map(str, unseen)]
+    else:
+        classes = names = all_classes([run.classes, *labels], hierarchy)
+
+    def widened(values: np.ndarray) -> np.ndarray:
+        wide = np.zeros((len(values), len(classes)), values.dtype)
+        wide[:, to_y(run.classes, classes, None)] = values
+        return wide
+
+    truth = to_y(labels, classes, hierarchy)
+    return names, truth, widened(probabilities), widened(decided) if run.lists else decided
 
 
 def _why_left_out(run: Run, label: object, reason: str | None) -> str | None:
