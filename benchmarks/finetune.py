@@ -1,6 +1,6 @@
 """The CPU default of `vit-roberta` against a plain loop that fine-tunes both towers whole.
 
-    python benchmarks/finetune.py DATA STORE [--memes 160] [--epochs 3]
+    python benchmarks/finetune.py DATA STORE [--memes 800] [--epochs 3]
 
 Both learn from the same seeded sample of train, and are scored once on all of dev. Each time is a
 whole process, with loading and scoring. STORE is made if it is missing.
@@ -24,12 +24,13 @@ from hmfs.queries import Database
 
 
 def plain(memes_file: str, scores_file: str, epochs: str) -> None:
-    """As a tutorial has it: fp32, batches of 16, AdamW, and every layer of both towers."""
+    """Batches of 16, AdamW, every layer of both towers, and bf16 where the CPU has it."""
     import torch
     import transformers
     from PIL import Image
     from torch import nn
 
+    from hmfs.encoders.cpu import has_bf16
     from hmfs.encoders.pretrained import ROBERTA, VIT
 
     torch.manual_seed(0)
@@ -41,13 +42,15 @@ def plain(memes_file: str, scores_file: str, epochs: str) -> None:
     top = nn.Sequential(nn.Dropout(0.1), nn.Linear(512, 256), nn.GELU(), nn.Linear(256, 2))
     towers, head = nn.ModuleList([vit, roberta]), nn.ModuleList([projections, top])
 
+    @torch.autocast("cpu", torch.bfloat16, enabled=has_bf16())
     def logits(batch: list[dict]) -> torch.Tensor:
         pixels = processor([Image.open(m["image"]).convert("RGB") for m in batch])
         options = {"padding": True, "truncation": True, "max_length": 128}
         tokens = tokenizer([m["text"] for m in batch], **options)
         outputs = vit(**pixels.convert_to_tensors("pt")), roberta(**tokens.convert_to_tensors("pt"))
         pairs = zip(projections, outputs, strict=True)
-        return top(torch.cat([project(out.last_hidden_state[:, 0]) for project, out in pairs], 1))
+        joined = torch.cat([project(out.last_hidden_state[:, 0]) for project, out in pairs], 1)
+        return top(joined).float()
 
     def batches(split: str, shuffle: bool) -> torch.utils.data.DataLoader:
         return torch.utils.data.DataLoader(memes[split], 16, shuffle, collate_fn=list)
@@ -81,7 +84,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data")
     parser.add_argument("store", type=Store)
-    parser.add_argument("--memes", type=int, default=160)
+    parser.add_argument("--memes", type=int, default=800)
     parser.add_argument("--epochs", type=int, default=3, help="of the plain loop")
     given = parser.parse_args()
     ingest(store := given.store, given.data)

@@ -7,6 +7,9 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+# One peer reports its use as soon as it is imported, here or in a process that we start.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
 HMFS = str(Path(sys.executable).with_name("hmfs"))
 
 # A process's peak starts at its parent's, so the command's parent must be a small one.

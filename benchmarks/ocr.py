@@ -21,8 +21,7 @@ from typing import Any
 from measure import HMFS, cpu_name
 
 RAPID = """
-import json, sys, onnxruntime, rapidocr
-onnxruntime.disable_telemetry_events()
+import json, sys, rapidocr
 engine = rapidocr.RapidOCR(params={"Global.log_level": "error"})
 def read(path):
     return " ".join(engine(path).txts or [])
