@@ -27,8 +27,8 @@ _AUTO = {
 _AUTO_FOR_LISTS = {
     "logistic": range(sys.maxsize),
     "kernel": range(sys.maxsize),
-    "knn": range(20_000),
-    "hierarchical": range(_ENOUGH_TO_STOP_EARLY, sys.maxsize),
+    # On fewer memes a network does worse than these, and stopping early flatters it into a share.
+    "hierarchical": range(2_000, sys.maxsize),
 }
 _NOT_FOR_LISTS = ("class_weight", "confounders", "pseudo_labels", "rules", "positive")
 _CLASS_WEIGHT = Kind(

@@ -9,7 +9,7 @@ from torch import Tensor, nn
 from ...featurestore import HmfsError
 from ...featurestore.hierarchy import levels_of
 from ..link import Edges
-from ..settings import Amount, one_of, whole
+from ..settings import Amount, Chance, one_of, whole
 from . import networks
 from .base import SearchSpace
 from .loop import Tensors
@@ -50,6 +50,7 @@ class Hierarchical(Concat):
     loss: Annotated[str, one_of(*LOSSES)] = "bce"
     penalty: Amount = 1.0
     layers: Annotated[int, whole(1, 16)] = 1
+    input_dropout: Chance = 0.7
 
     search_space: ClassVar[SearchSpace] = {**Concat.search_space, "penalty": (0.1, 10.0)}
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from ...featurestore import HmfsError
 from ..evaluation.intervals import Estimate
-from ..evaluation.metrics import Metric, estimate
+from ..evaluation.metrics import Metric
 from ..evaluation.scored import Scored
 
 
@@ -113,13 +113,9 @@ def _mean(
         places = {id: row for row, id in enumerate(scored.ids.tolist())}
         return np.array([places[id] for id in ids])
 
-    grouping, found = grouping or seeds[0], []
+    grouping = grouping or seeds[0]
     groups = grouping.groups[rows(grouping)]
-    for each in seeds:
-        own = rows(each)
-        found.append(
-            estimate(each.truth[own], each.probabilities[own], each.predicted[own], groups)
-        )
+    found = [each.estimate(rows(each), groups) for each in seeds]
     if found[0][metric] is None:
         return None
     values, count = np.array([each[metric].value for each in found]), len(found)
