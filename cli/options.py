@@ -10,7 +10,7 @@ StoreOption = Annotated[
     typer.Option(
         "--store",
         metavar="DIR",
-        help="The store's folder. Default: $HMFS_STORE, else ./hmfs-store.",
+        help="The store's folder, or s3://BUCKET/PREFIX. Default: $HMFS_STORE, else ./hmfs-store.",
     ),
 ]
 JsonOption = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]

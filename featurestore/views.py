@@ -108,7 +108,8 @@ def add_side_views(connection: duckdb.DuckDBPyConnection, store: Store, snapshot
     source = _register(connection, "reviews", about_review, _reviews(snapshot))
     connection.execute(f"CREATE VIEW reviews AS FROM {source}")
 
-    files = {name: store.runs.folder(name) / "predictions.parquet" for name in store.runs.names()}
+    scores = "predictions.parquet"
+    files = {name: store.runs.folder(name, scores) / scores for name in store.runs.names()}
     scored = [
         f"SELECT {literal(name)} AS run, * FROM {_register(connection, f'{n}', *_parquet(file))}"
         for n, (name, file) in enumerate(files.items())

@@ -10,7 +10,8 @@ from functools import cache
 import numpy as np
 from PIL import Image
 
-from ...encoders.images import BadImage, decode, read_image
+from ...encoders.images import decode
+from ...featurestore.errors import BadImage
 from ...featurestore import Store
 from .charts import Curves, curves
 from .metrics import LOWER_IS_BETTER, TITLES
@@ -41,7 +42,7 @@ def write_report(
     @cache
     def picture(image: str) -> str | None:
         try:
-            small = decode(read_image(store.locate(image)), PICTURE_PIXELS)
+            small = decode(store.read_image(image), PICTURE_PIXELS)
         except BadImage:
             return None
         small.thumbnail((PICTURE_PIXELS, PICTURE_PIXELS))
