@@ -3,7 +3,8 @@
 import json
 import re
 from collections.abc import Collection
-from contextlib import suppress
+from contextlib import ExitStack, suppress
+from itertools import islice
 from typing import IO, Any
 
 import pyarrow as pa
@@ -14,9 +15,13 @@ from ..progress import Progress
 from .limits import MAX_CELLS, MAX_COLUMNS, MAX_ROWS, require_at_most, require_sane_expansion
 from .records import Embedded, Picture, Sheet, Unpack
 from .roles import fold
+from .spilled import Spill
+from .vectors import SAMPLE, vector_width
 
 _BINARY = (pa.binary(), pa.large_binary(), pa.binary_view())
 _IMAGE_COLUMN = re.compile("image|img|bytes|jpe?g|png|webp|picture|photo")
+_HELD_BYTES = 16 * 2**20
+"""Past this much of a file, its vectors go to disk."""
 
 
 def read_parquet(
@@ -29,6 +34,7 @@ def read_parquet(
 ) -> Sheet:
     import pyarrow.parquet as pq
 
+    files, spills = ExitStack(), {}
     try:
         parquet = pq.ParquetFile(file, buffer_size=2**20, pre_buffer=False)
         rows, schema = parquet.metadata.num_rows, parquet.schema_arrow
@@ -49,15 +55,24 @@ def read_parquet(
                 if column in images:
                     for cell in batch[column].to_pylist():
                         cells.append(_embedded(cell, unpack, sheet, len(cells)))
+                elif spill := spills.get(column):
+                    cells.extend(spill.take(_cells(batch[column])))
                 else:
                     cells.extend(_cells(batch[column]))
+                    if expanded > _HELD_BYTES and (width := _width(column, batch[column], cells)):
+                        spills[column] = Spill(width, files)
+                        cells[:] = spills[column].take(cells)
             sheet.lines += range(len(sheet.lines) + 1, len(sheet.lines) + 1 + len(batch))
             progress("Reading rows", len(sheet.lines), rows)
+        for column, spill in spills.items():
+            sheet.columns[column] = spill.restore(sheet.columns[column])
     except (pa.ArrowException, OSError, KeyError, OverflowError, ValueError) as error:
         if getattr(error, "errno", None):  # The disk's fault, not the file's.
             raise
         reason = " ".join(str(error).split()).rstrip(".")
         raise HmfsError(f"cannot read {name} as Parquet: {reason}. Export it again.") from None
+    finally:
+        files.close()
 
     for column, classes in _class_names(schema).items():
         sheet.columns[column] = [_named(cell, classes) for cell in sheet.columns[column]]
@@ -81,9 +96,21 @@ def _embedded(cell: Any, unpack: Unpack, sheet: Sheet, position: int) -> Embedde
     return Embedded(Picture(*unpack(data)), name)
 
 
+def _holds_floats(array: pa.Array) -> bool:
+    kind = getattr(array.type, "value_type", None)
+    return bool(kind and pa.types.is_floating(kind) and not pa.types.is_dictionary(array.type))
+
+
+def _width(name: str, last: pa.Array, cells: list[Any]) -> int | None:
+    """That of a column's vectors, once it has enough cells to be sure that they are such."""
+    if not _holds_floats(last) or last.null_count == len(last):
+        return None
+    sample = list(islice((cell for cell in cells if cell is not None), SAMPLE))
+    return vector_width(name, sample) if len(sample) == SAMPLE else None
+
+
 def _cells(array: pa.Array) -> list[Any]:
-    value_type = getattr(array.type, "value_type", None)
-    if value_type and pa.types.is_floating(value_type) and not pa.types.is_dictionary(array.type):
+    if _holds_floats(array):
         return list(array.to_numpy(zero_copy_only=False))  # As Python floats, 8 times the memory.
     if pa.types.is_timestamp(array.type):
         array = array.cast(pa.timestamp("us", array.type.tz), safe=False)

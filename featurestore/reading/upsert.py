@@ -5,7 +5,6 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from ..columns import FILES, IMAGE_HASH, STAMP
@@ -19,6 +18,7 @@ from .others import from_text, to_column
 from .paths import is_image
 from .roles import fold
 from .scheme import TYPES, Scheme
+from .spilled import stacked
 
 _KINDS = {"binary": "0 and 1", "classes": "class names", "lists": "lists of classes"}
 
@@ -148,7 +148,7 @@ def _displaced_ids(merged: Merge) -> dict[str, dict[int, Any]]:
     return {"id_file": ids} if ids else {}
 
 
-def _vectors(merged: Merge) -> dict[str, tuple[Any, np.ndarray]]:
+def _vectors(merged: Merge) -> dict[str, Any]:
     vectors = {}
     for name, given in _gather(merged, "vectors").items():
         if len(widths := {len(vector) for vector in given.values()}) > 1:
@@ -157,5 +157,5 @@ def _vectors(merged: Merge) -> dict[str, tuple[Any, np.ndarray]]:
                 "another. Give the two features different names."
             )
         if given:
-            vectors[name] = [merged.memes.id[at] for at in given], np.stack(list(given.values()))
+            vectors[name] = [merged.memes.id[at] for at in given], stacked(list(given.values()))
     return vectors

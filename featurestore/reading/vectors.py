@@ -1,11 +1,13 @@
 """People's own vectors: a column of float lists, or a .npy or .npz file."""
 
+import shutil
+import tempfile
 from collections import Counter
 from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
-from zipfile import ZipFile, is_zipfile
+from zipfile import ZipFile, ZipInfo, is_zipfile
 
 import numpy as np
 
@@ -14,15 +16,19 @@ from .cells import to_list
 from .limits import MAX_ROWS, MAX_VECTOR, ZIP_ERRORS, require_at_most, require_sane_zip
 from .records import BadCell, Sheet
 from .roles import USUAL_NAMES, fold
+from .spilled import Matrix, MatrixRow
 from .splits import without_split
 
 _NOT_VECTORS = ("box", "boxes", "coordinates", "coords")
 _NAMELESS = {"x", "arr0", "data", "vectors", "embeddings", "features"}
+_HELD_BYTES = 16 * 2**20
+SAMPLE = 50
+"""The cells that decide whether a column holds vectors."""
 
 
 def vector_width(name: str, cells: list[Any]) -> int | None:
     """The length of a column's lists, if they are of floats and nearly all of one length."""
-    sample = list(islice((cell for cell in cells if cell is not None), 50))
+    sample = list(islice((cell for cell in cells if cell is not None), SAMPLE))
     lists = [items for items in map(_as_array, sample) if items is not None and len(items) > 1]
     if not any(items.dtype.kind == "f" for items in lists) or fold(name).endswith(_NOT_VECTORS):
         return None
@@ -32,9 +38,11 @@ def vector_width(name: str, cells: list[Any]) -> int | None:
     return width if count > len(sample) / 2 else None
 
 
-def to_vector(cell: Any, name: str, width: int) -> np.ndarray | None:
+def to_vector(cell: Any, name: str, width: int) -> np.ndarray | MatrixRow | None:
     if cell is None or (isinstance(cell, list) and not cell):
         return None
+    if isinstance(cell, MatrixRow) and cell.matrix.finite[cell.row]:
+        return cell
     items = _as_array(cell)
     if items is None or len(items) != width:
         raise BadCell(f"{name!r} is not a list of {width:,} numbers, as in the other rows")
@@ -46,6 +54,8 @@ def to_vector(cell: Any, name: str, width: int) -> np.ndarray | None:
 
 
 def _as_array(cell: Any) -> np.ndarray | None:
+    if isinstance(cell, MatrixRow):
+        return cell.matrix.read(np.array([cell.row]))[0]
     if isinstance(cell, str) and (cell := to_list(cell)) and isinstance(cell[0], str):
         with suppress(ValueError, TypeError):
             cell = list(map(float, cell))
@@ -63,10 +73,10 @@ def read_arrays(path: Path) -> Sheet:
         if is_zipfile(path):
             with ZipFile(path) as archive:
                 require_sane_zip(name, archive, path.stat().st_size)
-            with np.load(path, allow_pickle=False) as bundle:
-                arrays = {key: np.asarray(array) for key, array in bundle.items()}
+                members = (m for m in archive.infolist() if m.filename.endswith(".npy"))
+                arrays = {m.filename.removesuffix(".npy"): _member(archive, m) for m in members}
         else:
-            arrays = {stem: np.asarray(np.load(path, mmap_mode="r", allow_pickle=False))}
+            arrays = {stem: np.load(path, mmap_mode="r", allow_pickle=False)}
     except (ValueError, MemoryError, *ZIP_ERRORS):
         raise HmfsError(
             f"{name} is damaged or holds Python objects, which are never loaded. "
@@ -78,8 +88,7 @@ def read_arrays(path: Path) -> Sheet:
     for key, matrix in matrices.items():
         require_at_most(name, len(matrix), MAX_ROWS, "rows")
         nameless = len(matrices) == 1 and fold(key) in _NAMELESS
-        rows = matrix if matrix.dtype.kind == "f" else matrix.astype(np.float32)
-        columns[stem if nameless else key] = list(rows)
+        columns[stem if nameless else key] = Matrix(matrix).cells()
     if not columns or not all(vector_width(key, cells) for key, cells in columns.items()):
         shapes = ", ".join(str(array.shape) for array in islice(arrays.values(), 4))
         raise HmfsError(f"{name} holds {shapes}. Save a matrix with one row for each meme.")
@@ -93,6 +102,17 @@ def read_arrays(path: Path) -> Sheet:
     if len(lengths := {len(cells) for cells in columns.values()}) > 1:
         raise HmfsError(f"the arrays of {name} differ in length. Give each one row for each meme.")
     return Sheet(name, columns, list(range(1, lengths.pop() + 1)))
+
+
+def _member(archive: ZipFile, member: ZipInfo) -> np.ndarray:
+    """A large array is unpacked and mapped. The map outlasts its file's name."""
+    with archive.open(member) as packed:
+        if member.file_size <= _HELD_BYTES:
+            return np.lib.format.read_array(packed, allow_pickle=False)
+        with tempfile.NamedTemporaryFile() as file:
+            shutil.copyfileobj(packed, file, _HELD_BYTES)
+            file.flush()
+            return np.load(file.name, mmap_mode="r", allow_pickle=False)
 
 
 def attach_by_order(arrays: Sheet, sheets: list[Sheet], in_order: bool) -> None:
