@@ -11,6 +11,7 @@ from .link import cross_entropy, indicators, is_lists, to_logits, to_probabiliti
 # The stack's pull towards equal shares, in nats: a few dozen labels barely move it, and
 # thousands overrule it.
 _PULL = 20
+_PULL_OF_A_LABEL = 3  # Towards the weights that all labels share.
 _SMALLEST_SHARE = 0.03
 _SEARCH_STEPS = 20
 
@@ -19,7 +20,8 @@ _SEARCH_STEPS = 20
 class Blend:
     shares: np.ndarray
     weights: np.ndarray
-    """What each member's logits are multiplied by, before `bias` is added."""
+    """What each member's logits are multiplied by, before `bias` is added. A stack of lists
+    has a row for each member, with a weight for each label."""
     bias: np.ndarray
     probabilities: np.ndarray
 
@@ -42,8 +44,31 @@ def blend(y: np.ndarray, members: Sequence[np.ndarray], method: str) -> Blend:
         shares = found / found.sum() if found.any() else shares
     mixed = np.tensordot(shares, calibrated, 1)
     scale, bias = _calibrate(y, mixed)
-    weights, probabilities = scale * shares * scales, to_probabilities(scale * mixed + bias, lists)
-    return Blend(shares, weights, scale * shares @ biases + bias, probabilities)
+    weights = scale * shares[:, None]
+    if lists and method == "stack":
+        weights, bias = _for_each_label(y, calibrated, scale * shares)
+        shares = weights @ y.var(axis=0)
+    added = np.einsum("mk,mnk->nk", weights, calibrated) + bias
+    final = weights * scales[:, None]
+    return Blend(
+        shares / shares.sum(),
+        final if final.shape[1] > 1 else final[:, 0],
+        (weights * biases).sum(axis=0) + bias,
+        to_probabilities(added, lists),
+    )
+
+
+def _for_each_label(
+    y: np.ndarray, logits: np.ndarray, shared: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """One label shows in the picture and another in the caption, so each has its own weights."""
+    centres = logits.mean(axis=1, keepdims=True)
+    found = [
+        _regress(y[:, [at]], logits[..., [at]] - centres[..., [at]], _PULL_OF_A_LABEL, shared)
+        for at in range(y.shape[1])
+    ]
+    weights, bias = (np.column_stack(parts) for parts in zip(*found, strict=True))
+    return weights, bias[0] - (weights * centres[:, 0]).sum(axis=0)
 
 
 def _calibrate(y: np.ndarray, logits: np.ndarray) -> tuple[float, np.ndarray]:
@@ -56,13 +81,15 @@ def _calibrate(y: np.ndarray, logits: np.ndarray) -> tuple[float, np.ndarray]:
     return scale, bias - scale * centre
 
 
-def _regress(y: np.ndarray, logits: np.ndarray, pull: float) -> tuple[np.ndarray, np.ndarray]:
+def _regress(
+    y: np.ndarray, logits: np.ndarray, pull: float, towards: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
     """The positive weight of each set of logits, and the bias, with the least cross-entropy."""
     from scipy.optimize import minimize
 
     count, rows, classes = logits.shape
     lists, target = is_lists(y), _softened(y, classes)
-    start = np.r_[np.full(count, 1 / count), np.zeros(classes)]
+    start = np.r_[np.full(count, 1 / count) if towards is None else towards, np.zeros(classes)]
 
     def objective(point: np.ndarray) -> tuple[float, np.ndarray]:
         weights, bias = point[:count], point[count:]

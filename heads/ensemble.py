@@ -31,7 +31,8 @@ class Member:
     models: list[Any]
     """One fitted on all of train, or one for each fold. A fine-tuned network has none, since its
     columns are logits already."""
-    weight: float
+    weight: float | list[float]
+    """For lists, there may be one for each label."""
     columns: list[int] | None = None
     """The columns of `x` that it reads, if not all."""
 
@@ -50,7 +51,7 @@ class Ensemble:
             read = x if member.columns is None else x[:, member.columns]
             each = [predict_all_classes(model, read, len(self.bias)) for model in member.models]
             logit = to_logits(np.array(each), self.lists).mean(axis=0) if each else read
-            logits += member.weight * logit
+            logits += np.multiply(member.weight, logit)
         return to_probabilities(logits, self.lists)
 
     def save(self, folder: Path) -> None:

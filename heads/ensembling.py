@@ -129,7 +129,7 @@ def _out_of_fold(run: Run, ids: pa.ChunkedArray) -> np.ndarray:
 
 def _joined(runs: Sequence[Run], blended: Blend) -> tuple[dict[Feature, int], Ensemble]:
     """The width of each feature that a run with a share reads, and one model over them all."""
-    kept = [(run, w) for run, w in zip(runs, blended.weights.tolist(), strict=True) if w]
+    kept = [(run, w) for run, w in zip(runs, blended.weights, strict=True) if w.any()]
     pairs = [pair for run, _ in kept for pair in zip(run.features, run.widths, strict=True)]
     widths = dict(sorted(pairs, key=lambda pair: is_network(pair[0])))
     ends = np.cumsum(list(widths.values()))
@@ -140,5 +140,6 @@ def _joined(runs: Sequence[Run], blended: Blend) -> tuple[dict[Feature, int], En
         bias, means[own] = bias + weight * run.model.bias, run.model.means
         for member in run.model.members:
             read = own if member.columns is None else own[member.columns]
-            members.append(replace(member, weight=weight * member.weight, columns=read.tolist()))
+            product = np.multiply(weight, member.weight).tolist()
+            members.append(replace(member, weight=product, columns=read.tolist()))
     return widths, Ensemble(members, bias, means, runs[0].lists)

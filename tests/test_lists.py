@@ -12,8 +12,10 @@ from kit import put
 
 from hmfs.featurestore import HmfsError
 from hmfs.heads import Run, ensemble, evaluate, export, find_head, finetune, fit, predict
+from hmfs.heads.blending import blend
 from hmfs.heads.estimators import BUILT_IN, losses
 from hmfs.heads.folds import make_folds
+from hmfs.heads.link import to_probabilities
 from hmfs.queries import delete, sql
 
 PARENTS = {
@@ -213,6 +215,17 @@ def test_a_network_is_finetuned_on_lists(store, tmp_path):
     assert result.metrics["hierarchical_f1"].value > 0.9
     [new] = predict(store, "run", tmp_path / "img" / "81.png", text="red so")
     assert new.labels == ["animal", "cat"]
+
+
+def test_each_label_leans_on_the_head_that_knows_it():
+    random = np.random.default_rng(0)
+    y = random.random((500, 2)) < [0.5, 0.2]
+    logits = random.normal(size=(2, 500, 2)) + 2 * y * np.eye(2)[:, None]
+    blended = blend(y, list(to_probabilities(logits, True)), "stack")
+    assert (blended.weights.diagonal() > 4 * blended.weights[::-1].diagonal()).all()
+    added = (blended.weights[:, None] * logits).sum(axis=0) + blended.bias
+    assert to_probabilities(added, True) == pytest.approx(blended.probabilities)
+    assert blended.probabilities.mean(axis=0) == pytest.approx(y.mean(axis=0), abs=0.01)
 
 
 def test_folds_spread_a_rare_label():
