@@ -1,6 +1,7 @@
 """The commands, and how each kind of ending reaches the user."""
 
 import logging
+import os
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -45,6 +46,7 @@ class _Notices(logging.Handler):
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Runs one command and exits. Only a bug ends in a traceback."""
+    os.environ.setdefault("LANCE_LOG", "error")  # Its warnings are for those who call it directly.
     log = logging.getLogger("hmfs")
     log.setLevel(logging.INFO)
     log.addHandler(notices := _Notices())

@@ -15,9 +15,9 @@ def is_paired(feature: Feature) -> bool:
 
 def reader_for(feature: Feature, reads: str, snapshot: Snapshot) -> Feature:
     """The feature that turns an `image` or a `text` into a vector of this feature's space."""
-    if not feature.reads or (feature.reads == (reads,) and "text_column" not in feature.recipe):
+    if not feature.reads or reads == ("text" if feature.text_columns else feature.reads[0]):
         return feature
-    if (partner := _partner(feature)) is None or reads == feature.reads[0]:
+    if (partner := _partner(feature)) is None:
         usable = [f.name for f in snapshot.features.values() if f.reads == (reads,) or is_paired(f)]
         step = f"Choose from: {', '.join(usable)}." if usable else "Run: hmfs embed"
         raise HmfsError(

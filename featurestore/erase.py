@@ -11,6 +11,8 @@ from .arrays import Column, mask
 from .draft import FRAGMENT_ROWS, Draft, data_files
 from .features import DONE, Feature
 from .files import remove_tree, size_of
+from .index import VectorIndex
+from .indexing import index_features, sweep_indexes
 from .journal import Journal
 from .progress import log
 from .remote.bucket import BucketPath
@@ -25,11 +27,13 @@ class CompactResult:
 
 
 def compact(store: StoreLike = None) -> CompactResult:
-    """Merges small fragments, and removes old versions of the table and what no meme uses."""
+    """Merges small fragments, removes old versions and what no meme uses, and indexes vectors."""
     store = Store(store)
     with store.alone():
         before = size_of(store.path)
         erase(store, pa.array([], pa.string()), features=[], runs=[])
+        index_features(store, store.snapshot().features.values(), merge=True)
+        _sweep_table(store)
         return CompactResult(before, size_of(store.path))
 
 
@@ -55,12 +59,16 @@ def erase(store: Store, ids: Column, features: Sequence[Feature], runs: Sequence
     store.reviews.erase(ids)
     _sweep_table(store)  # First too, to make room on a disk that is nearly full.
     store.change(lambda draft: _drop(draft, features))
+    snapshot = store.snapshot()
+    indexed = [f for f in snapshot.features.values() if VectorIndex(snapshot, f).segments]
+    # Rewriting takes every index with it, and so whatever one held of these memes.
     store.change(lambda draft: _rewrite(draft, ids))
     _sweep_table(store)
     _sweep_journals(store)
     _sweep_unpacked(store)
     _sweep_bucket(store)
     store.erasing.unlink()
+    index_features(store, indexed, merge=True)
 
 
 def _drop(draft: Draft, features: Sequence[Feature]) -> None:
@@ -111,6 +119,7 @@ def _sweep_table(store: Store) -> None:
     for path in store.table.glob("data/*"):
         if path.name not in used and path.is_file():
             path.unlink()
+    sweep_indexes(store)
 
 
 def _sweep_journals(store: Store) -> None:

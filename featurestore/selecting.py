@@ -92,7 +92,7 @@ class Selector:
         try:
             rows = self.stream(text)
         except HmfsError as error:
-            if INTERNAL in str(error) or "GROUP BY" in str(error):
+            if re.search(f"{INTERNAL}|@|GROUP BY", str(error)):  # It speaks of our own query.
                 self._blame([*typed.values()], condition)
             raise
         if len(rows.schema) > len(chosen):
@@ -173,13 +173,14 @@ class Selector:
                 "Select fewer rows or columns, or set HMFS_MEMORY=16GB, say."
             )
         fact = re.split(r"\n\n(LINE|Please try installing)", message)[0].strip()
+        fact = fact.removeprefix("Invalid Input Error: ")
         step = "To see the columns, run: hmfs sql 'DESCRIBE memes'"
         return HmfsError(f"{fact}\n{step}" if re.match("Binder|Catalog|Parser", fact) else fact)
 
 
 def _by_name(parameters: Mapping[str, Any], statements: list[duckdb.Statement]) -> dict[str, Any]:
     """The parameters in lower case, provided that they are those which the statements name."""
-    given = {name.lower().removeprefix("$"): value for name, value in parameters.items()}
+    given = {name.lower(): value for name, value in parameters.items()}
     named = sorted({name.lower() for each in statements for name in each.named_parameters})
     for name in given.keys() - named:
         raise unknown("parameter", name, named, "" if named else "The query takes none.")

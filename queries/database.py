@@ -57,7 +57,8 @@ class Database(Selector):
             raise HmfsError("the phrase is empty. Give some words to search by.")
         if (key := (feature, "text" if image is None else "image")) not in self._readers:
             self._readers[key] = reader_for(*key, self.snapshot)
-        encoded = encode([self._readers[key]], [NewMeme(image, text or "")])
+        columns = dict.fromkeys(feature.text_columns, text)
+        encoded = encode([self._readers[key]], [NewMeme(image, text or "", columns)])
         if reason := encoded.reasons[0]:
             raise HmfsError(f"cannot use {image or 'the text'}: {reason}.")
         return encoded.x

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from .database import Database
 
 _MACROS = """
+CREATE MACRO quoted(value) AS $$'$$ || replace(value::VARCHAR, $$'$$, $$''$$) || $$'$$;
 CREATE MACRO nearest(feature, id, k := 10, filter := NULL) AS TABLE
     SELECT found.* EXCLUDE (meme, rank)
     FROM (SELECT unnest(hmfs_search('id', feature, id::VARCHAR, k::BIGINT, filter)) AS found);

@@ -11,12 +11,17 @@ import pyarrow.compute as pc
 
 from ..featurestore import Feature, HmfsError, Snapshot
 from ..featurestore.arrays import Column, mask, positions, to_matrix, vector_width
+from ..featurestore.index import VectorIndex
 from ..featurestore.progress import log
 from .absence import NOT_EMBEDDED, embed_step, reason_absent
 
 SHOWN = ["text", "label", "split"]
 _CELLS_AT_ONCE = 2**23
 _BYTES_KEPT = 400e6
+_FEW = 0.1
+"""Up to this share of a fragment, its rows are fetched one by one."""
+# Rough costs, in vectors read: of multiplying by queries, and of what the index finds.
+_QUERIES_A_READ, _READS_A_RESULT, _FIRST_RESULTS = 150, 150, 100
 
 
 def top_k(
@@ -46,6 +51,13 @@ def _best(scores: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
     order = np.argsort(-np.take_along_axis(scores, top, 1), axis=1, kind="stable")
     top = np.take_along_axis(top, order, 1)
     return top, np.take_along_axis(scores, top, 1)
+
+
+def _merged(parts: list[tuple[np.ndarray, np.ndarray]], k: int) -> tuple[np.ndarray, np.ndarray]:
+    """The best `k` of several sets of rows and cosines."""
+    rows, cosines = map(np.hstack, zip(*parts, strict=True))
+    best, cosines = _best(cosines, min(k, rows.shape[1]))
+    return np.take_along_axis(rows, best, 1), cosines.clip(-1, 1)
 
 
 @dataclass(frozen=True)
@@ -130,14 +142,30 @@ class Space:
         k = min(k, self.snapshot.rows)
         rows = np.empty((len(queries), 0), dtype=np.int64)
         cosines = np.empty((len(queries), 0), dtype=np.float32)
-        for block in self._blocks(range(len(self.snapshot.spans)), allowed):
+        fragments = range(len(self.snapshot.spans)) if len(queries) else []
+        stored = themselves is not None
+        if not exact and (indexed := self._from_index(queries, k + 1, allowed, stored)):
+            (rows, cosines), fragments = _merged([indexed], k + 1), self._index.loose
+        for block in self._blocks(fragments, allowed):
             found, scores = top_k(queries, block.vectors, k + 1, block.lengths)
-            rows, cosines = np.hstack([rows, block.rows[found]]), np.hstack([cosines, scores])
-            best, cosines = _best(cosines, min(k + 1, rows.shape[1]))
-            rows = np.take_along_axis(rows, best, 1)
+            rows, cosines = _merged([(rows, cosines), (block.rows[found], scores)], k + 1)
         kept = rows != (-1 if themselves is None else themselves[:, None])
         kept &= kept.cumsum(axis=1) <= k
         return Found(rows[kept], cosines[kept], kept.sum(axis=1))
+
+    def _from_index(
+        self, queries: np.ndarray, k: int, allowed: np.ndarray | None, stored: bool
+    ) -> tuple[np.ndarray, np.ndarray] | None:
+        """None where there is no index, or reading every allowed vector would be as quick."""
+        candidates = self.snapshot.rows if allowed is None else int(allowed.sum())
+        reading = candidates * (1 + len(queries) / _QUERIES_A_READ)
+        if not len(queries) or reading < _READS_A_RESULT * (k * len(queries) + _FIRST_RESULTS):
+            return None
+        return self._index.nearest(queries, k, allowed, stored) if self._index.segments else None
+
+    @cached_property
+    def _index(self) -> VectorIndex:
+        return VectorIndex(self.snapshot, self.feature)
 
     @cached_property
     def _ids(self) -> pa.ChunkedArray:
@@ -155,19 +183,23 @@ class Space:
         """The allowed vectors of these fragments, one fragment at a time."""
         for index in fragments:
             span = self.snapshot.spans[index]
-            if allowed is None or allowed[span].any():
+            if allowed is None:
                 block = self._block(index)
-                block = block if allowed is None else block.only(allowed[block.rows])
-                if len(block.rows):
-                    yield block
+            elif index in self._kept or allowed[span].mean() > _FEW:
+                block = self._block(index)
+                block = block.only(allowed[block.rows])
+            else:
+                rows = span.start + np.flatnonzero(allowed[span])
+                block = _Block.of(rows, self.snapshot.values(self.feature, rows))
+            if len(block.rows):
+                yield block
 
     def _block(self, index: int) -> "_Block":
         if index in self._kept:
             return self._kept[index]
         span = self.snapshot.spans[index]
-        vectors = to_matrix(self.snapshot.memes([self.feature.column], span).column(0))
-        block = _Block(np.arange(span.start, span.stop), vectors, _lengths(vectors))
-        block = block.only(~np.isnan(block.lengths))
+        values = self.snapshot.memes([self.feature.column], span).column(0)
+        block = _Block.of(np.arange(span.start, span.stop), values)
         # A command searches once, so only a second search is a sign that memory will pay.
         if self._small and index in self._scanned:
             self._kept[index] = block
@@ -179,6 +211,13 @@ class _Block(NamedTuple):
     rows: np.ndarray
     vectors: np.ndarray
     lengths: np.ndarray
+
+    @classmethod
+    def of(cls, rows: np.ndarray, values: pa.ChunkedArray) -> "_Block":
+        if values.null_count:
+            rows, values = rows[mask(values.is_valid())], values.drop_null()
+        vectors = to_matrix(values)
+        return cls(rows, vectors, _lengths(vectors))
 
     def only(self, wanted: np.ndarray) -> "_Block":
         return self if wanted.all() else _Block(*(part[wanted] for part in self))

@@ -63,10 +63,8 @@ class Sealed(Database):
 
 
 def _answer(store: Store, limits: Limits, version: int, call: str, arguments: Any) -> bytes:
-    dataset = store.snapshot(reviewed=False).dataset
     # Row numbers mean something only in the commit that the parent holds.
-    dataset = dataset if dataset.version == version else dataset.checkout_version(version)
-    db = Sealed(store, Snapshot(dataset, store.reviews.read()), limits)
+    db = Sealed(store, Snapshot(store.dataset(version), store.reviews.read()), limits)
     rows = db.query(**arguments) if call == "query" else db.select(**arguments)
     with pa.ipc.new_stream(sink := pa.BufferOutputStream(), rows.schema) as writer:
         writer.write_table(rows)

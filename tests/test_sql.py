@@ -1,3 +1,5 @@
+import re
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
@@ -134,3 +136,74 @@ def test_a_files_column_keeps_its_name_from_a_feature(store):
     assert sql(store, "SELECT own AS a, own_feature AS b FROM memes").to_pylist() == [
         {"a": "mine", "b": [1, 2]}
     ]
+
+
+def test_neighbours_ranks_many_memes_and_passes_over_those_with_no_vector(filled, caplog):
+    query = "FROM neighbours('own', $$split != 'train'$$, k := 3, filter := 'label = 1')"
+    found = [(row["meme"], row["rank"], row["id"]) for row in sql(filled, query).to_pylist()]
+    assert found == [
+        (str(n), rank, id)
+        for n in range(0, 60, 10)
+        for rank, id in enumerate(brute_force(n, range(1, 60, 2), 3)[0], 1)
+    ]
+    assert "2 memes get no neighbours" in caplog.text
+    assert len(sql(filled, "FROM neighbours('own', 'false')")) == 0
+
+
+def test_a_kept_database_reads_its_vectors_no_more(filled, monkeypatch):
+    db = Database(filled)
+    similar(db, 1)
+    expected = [similar(db, 7, where=where) for where in (None, "label = 1", "id = '3'")]
+    read, memes = [], db.snapshot.memes
+    monkeypatch.setattr(db.snapshot, "memes", lambda c, *a: read.extend(c) or memes(c, *a))
+    assert [similar(db, 7, where=where) for where in (None, "label = 1", "id = '3'")] == expected
+    assert db.feature("own").column not in read
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        "SELECT 1; COPY memes TO 'FILE'",
+        "WITH x AS (COPY memes TO 'FILE') SELECT 1",
+        "WITH é AS /* */ MATERIALIZED ( -- \n cOpY memes TO 'FILE') FROM é",
+        "CREATE TABLE t AS WITH x AS (COPY memes TO 'FILE') FROM x",
+        "/* */ EXPLAIN ANALYZE WITH x AS (COPY memes TO 'FILE') FROM x",
+        "FROM json_execute_serialized_sql(json_serialize_sql($$"
+        "WITH x AS (COPY (SELECT 1) TO 'FILE') FROM x$$))",
+        "FROM nearest('own', '1', filter := $$1; WITH x AS (COPY memes TO 'FILE') FROM x$$)",
+        "FROM enable_logging(storage = 'file', storage_path = 'FILE'); SELECT 1",
+        "FROM enable_profiling(format = 'json', save_location = 'FILE'); SELECT 1",
+        "ATTACH 'FILE' AS other",
+        "EXPORT DATABASE 'FILE'",
+        "SET log_query_path = 'FILE'; SELECT 1",
+        "CREATE PERSISTENT SECRET (TYPE http)",
+    ],
+)
+def test_no_query_writes_a_file(filled, tmp_path, query):
+    with pytest.raises(HmfsError, match=r"only read|locked"):
+        sql(filled, query.replace("FILE", str(tmp_path / "a.csv")))
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_harmless_sql_is_not_taken_for_writing(filled, tmp_path):
+    (file := tmp_path / "mine.csv").write_text("copy,query\n1,AS (COPY x)\n")
+    query = (
+        f"CREATE MACRO twice(x) AS 2 * x; SELECT twice(copy) FROM '{file}' WHERE query != 'query('"
+    )
+    assert column(filled, query) == [2]
+    assert len(sql(filled, "-- why\nEXPLAIN SELECT 'AS (COPY '")) == 1
+
+
+@pytest.mark.parametrize(
+    ("expression", "message"),
+    [
+        ("count(*)", r"count\(\*\) gives one value for many memes"),
+        ("onw", "not found"),
+        ("hmfs", "not found"),
+        ("COLUMNS(*)", "several columns"),
+    ],
+)
+def test_an_error_names_no_internal_column(filled, expression, message):
+    with pytest.raises(HmfsError, match=message) as error:
+        Database(filled).select(["id"], expressions={"by": expression})
+    assert not re.search("hmfs:|@", str(error.value))
