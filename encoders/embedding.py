@@ -11,14 +11,15 @@ import pyarrow.compute as pc
 
 from ..featurestore import Feature, HmfsError, Progress, Snapshot, Store, StoreLike, no_progress
 from ..featurestore.arrays import Column
+from ..featurestore.errors import PASSING
 from ..featurestore.features import DONE, KEY_COLUMNS, uncaptioned
 from ..featurestore.fingerprints import digest
 from ..featurestore.progress import log
-from ..featurestore.refresh import refresh_images
+from ..featurestore.refresh import in_portions
 from .catalogue import DEFAULT, encoder_of
 from .encoder import Encoder
 from .hardware import Hardware
-from .job import Job
+from .job import Job, passing
 from .origins import named_apart, resolve
 from .phash import PHASH
 from .text_columns import reading
@@ -81,10 +82,13 @@ def embed(
         session = _Session(store, ThisMachine(Hardware(device)), exact, retry_failed, progress)
         memes = _select(store, snapshot, where)
         wanted = [encoder for encoder, _ in requests]
-        _look_at_images(store, memes, wanted, progress)
-        for some in _phases(memes, wanted):
-            for encoder, fixed in requests:
-                session.bring_up(encoder, some, fixed)
+
+        def work(portion: pa.Table) -> None:
+            for some in _phases(portion, wanted):
+                for encoder, fixed in requests:
+                    session.bring_up(encoder, some, fixed)
+
+        in_portions(store, memes, _looked_at(memes, wanted), work, progress)
         result = session.result(memes["id"])
     if where is None:
         _refuse_total_failure(store, result, wanted)
@@ -97,10 +101,16 @@ def hash_images(store: StoreLike, progress: Progress = no_progress) -> Feature |
     memes = store.snapshot().memes(["id", "image"])
     if memes["image"].null_count == len(memes):
         return None
-    if Job(store, PHASH, memes["id"], retry_failed=False).pending.any():
+    # Images that could not be fetched are left to `embed`, or every fit would wait for them.
+    state = store.snapshot().state(PHASH.feature)
+    if len(ids := state["id"].filter(pc.and_(state["outcome"].is_null(), state["key"].is_valid()))):
+
+        def work(portion: pa.Table) -> None:
+            Job(store, PHASH, portion["id"], False).run(ThisMachine(Hardware()), None, progress)
+
         with store.writing():
-            job = Job(store, PHASH, memes["id"], retry_failed=False)
-            job.run(ThisMachine(Hardware()), None, progress)
+            untried = memes.filter(pc.is_in(memes["id"], ids))
+            in_portions(store, untried, untried["id"], work, progress, refreshing=False)
     return PHASH.feature
 
 
@@ -149,10 +159,8 @@ def _select(store: Store, snapshot: Snapshot, where: str | None) -> pa.Table:
     return memes
 
 
-def _look_at_images(
-    store: Store, memes: pa.Table, encoders: list[Encoder], progress: Progress
-) -> None:
-    """Notices changes to the image files that these encoders depend on."""
+def _looked_at(memes: pa.Table, encoders: list[Encoder]) -> Column:
+    """The ids of the memes whose images these encoders depend on."""
     visual = ["image" in encoder.feature.reads for encoder in encoders]
     if all(visual) and len(memes) and memes["image"].null_count == len(memes):
         raise HmfsError(
@@ -160,9 +168,10 @@ def _look_at_images(
             "Ingest them with --images DIR, or choose a text encoder such as distilbert."
         )
     if any(visual):
-        refresh_images(store, memes["id"], progress)
-    elif any(encoder.fallback for encoder in encoders):
-        refresh_images(store, memes["id"].filter(uncaptioned(memes)), progress)
+        return memes["id"]
+    if any(encoder.fallback for encoder in encoders):
+        return memes["id"].filter(uncaptioned(memes))
+    return memes["id"][:0]
 
 
 def _refuse_total_failure(store: Store, result: EmbedResult, wanted: list[Encoder]) -> None:
@@ -178,9 +187,12 @@ def _refuse_total_failure(store: Store, result: EmbedResult, wanted: list[Encode
             )
             reasons = snapshot.state(feature)["outcome"]
             [(reason, _)] = Counter(reasons.drop_null().to_pylist()).most_common(1)
+            step = (
+                "If their folder has moved, ingest it again; else mend that and use --retry-failed."
+            )
             raise HmfsError(
                 f"{each.name!r} failed for all {each.failed:,} memes, most often with: {reason}. "
-                "If their folder has moved, ingest it again; else mend that and use --retry-failed."
+                + ("Then run the same command again." if reason.startswith(PASSING) else step)
             )
 
 
@@ -224,14 +236,21 @@ class _Session:
         return encoder
 
     def result(self, ids: Column) -> EmbedResult:
-        snapshot, results = self.store.snapshot(), []
+        snapshot, results, unfetched = self.store.snapshot(), [], []
         for feature, computed in self.computed.items():
             state = snapshot.state(feature)
             outcomes = state["outcome"].filter(pc.is_in(state["id"], ids)).drop_null()
             done = len(outcomes.filter(pc.equal(outcomes, DONE)))
+            unfetched = max(unfetched, outcomes.filter(passing(outcomes)), key=len)
             about = (feature.name, feature.version, feature.recipe.get("precision"))
             results.append(
                 FeatureResult(*about, computed, max(done - computed, 0), len(outcomes) - done)
+            )
+        if len(unfetched):
+            reason = str(unfetched[0]).removeprefix(PASSING)
+            log.warning(
+                f"{len(unfetched):,} images could not be fetched, and the next embed tries them "
+                f"again. For one: {reason}"
             )
         return EmbedResult(results)
 

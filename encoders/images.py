@@ -6,7 +6,6 @@ from contextlib import suppress
 from PIL import ExifTags, Image, ImageFile
 
 from ..featurestore.errors import BadImage
-from ..featurestore.images import read_image as read_image
 
 MAX_PIXELS = 80_000_000
 MAX_SIDE = 65_535

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from ..featurestore import Progress, Store
 from ..featurestore.arrays import Column, mask, positions
 from ..featurestore.columns import STAMP
+from ..featurestore.errors import PASSING
 from ..featurestore.features import DONE
 from ..featurestore.journal import Journal
 from ..featurestore.values import fill
@@ -20,6 +21,11 @@ from .worker import SAMPLE, Machines, Recorder, Task
 COMMIT_SECONDS = 60.0
 _WORK_A_COMMIT = 10
 """A commit reads every meme's key, so a larger table gets fewer: this many times its time apart."""
+
+
+def passing(outcomes: Column) -> np.ndarray:
+    """Which memes failed only because their image could not be fetched at the time."""
+    return mask(pc.starts_with(outcomes, PASSING))
 
 
 class Job:
@@ -33,7 +39,7 @@ class Job:
         self._memes = StoredMemes(store, self.snapshot, encoder)
         self._state = state = self.snapshot.state(self.feature)
         keys, self._done = state["key"], mask(pc.equal(state["outcome"], DONE))
-        untried = mask(state["outcome"].is_null())
+        untried = mask(state["outcome"].is_null()) | passing(state["outcome"])
         self._chosen = mask(pc.is_in(state["id"], ids)) & mask(keys.is_valid())
         self.pending = self._chosen & (~self._done if retry_failed else untried)
         rows = np.flatnonzero(self.pending)

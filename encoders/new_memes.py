@@ -5,7 +5,6 @@ import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import lru_cache
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,9 @@ import pyarrow as pa
 
 from ..featurestore import Feature, HmfsError, Progress, no_progress
 from ..featurestore.arrays import to_matrix
+from ..featurestore.images import locate
 from ..featurestore.progress import log
+from ..featurestore.remote.fetching import Remote, fetching_once
 from ..featurestore.texts import as_text
 from .catalogue import encoder_of
 from .encoder import BadInput, Encoder, Model
@@ -25,7 +26,7 @@ _Sources = dict[tuple[Feature, tuple[int, ...]], list[Any]]
 
 @dataclass(frozen=True)
 class NewMeme:
-    image: str | os.PathLike[str] | None = None
+    image: str | os.PathLike[str] | Remote | None = None
     text: str = ""
     columns: Mapping[str, Any] = field(default_factory=dict)
     """A text or a list of words for each other column that is to be read."""
@@ -65,9 +66,10 @@ def encode_values(
     """Each feature's values, of any type."""
     hardware = Hardware(device)
     hardware = replace(hardware, few=len(memes) < hardware.cores)
-    given = {f: [as_input(meme, *f.text_columns) for meme in memes] for f in features}
     sources: _Sources = {}
-    return [_encode(encoder_of(f), given[f], hardware, sources, progress) for f in features]
+    with fetching_once():
+        given = {f: [as_input(meme, *f.text_columns) for meme in memes] for f in features}
+        return [_encode(encoder_of(f), given[f], hardware, sources, progress) for f in features]
 
 
 def as_input(meme: NewMeme, column: str | None = None) -> Meme:
@@ -81,7 +83,7 @@ def as_input(meme: NewMeme, column: str | None = None) -> Meme:
         text = given[column.lower()]
     # Bytes of a command line that are not UTF-8 arrive as surrogates, which no tokenizer takes.
     text = as_text(text).encode(errors="replace").decode()
-    return Meme(None if meme.image is None else Path(meme.image), text)
+    return Meme(None if meme.image is None else locate(meme.image), text)
 
 
 def _encode(

@@ -7,10 +7,9 @@ import threading
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
-from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
@@ -19,11 +18,14 @@ from PIL import Image
 
 from ..featurestore import HmfsError
 from ..featurestore.arrays import is_vector, to_vectors
+from ..featurestore.errors import BadImage
 from ..featurestore.fingerprints import digest
+from ..featurestore.images import Located, read_image
+from ..featurestore.remote.fetching import Remote, fetch_ahead
 from ..featurestore.texts import as_text
 from . import decoders
 from .encoder import BadInput, Encoder, Model
-from .images import BadImage, decode, read_image
+from .images import decode
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -37,7 +39,7 @@ _BATCHES_AHEAD = 4
 
 @dataclass(frozen=True)
 class Meme:
-    image: Path | None
+    image: Located | bytes | None
     text: str
     """Its caption, or the other column that the encoder reads."""
     image_hash: str | None = None
@@ -75,7 +77,7 @@ def bytes_of(meme: Meme) -> bytes:
     """Its image's file. Raises `BadImage`."""
     if meme.image is None:
         raise BadImage("no image")
-    data = read_image(meme.image)
+    data = meme.image if isinstance(meme.image, bytes) else read_image(meme.image)
     if meme.image_hash and digest(data) != meme.image_hash:
         raise BadImage("the file changed during the job")
     return data
@@ -116,6 +118,8 @@ class Running:
         def batches() -> Iterator[tuple[list[int], list[Meme]]]:
             start = 0
             for memes in groups:
+                if self._encoder.reads == "image":
+                    fetch_ahead(meme.image for meme in memes)
                 for places in self._batches(memes):
                     yield [start + place for place in places], [memes[place] for place in places]
                 start += len(memes)
@@ -128,6 +132,7 @@ class Running:
 
     def _work(self, memes: list[Meme]) -> list[Values]:
         stages = self._model.stages
+        memes = list(map(_fetched, memes)) if self._decoders else memes
         decode = partial(_decode, self._encoder, self._rider, stages and stages.prepare, memes)
         decoding = self._decoders.run(decode) if self._decoders else nullcontext(decode())
         with decoding as (inputs, ridden):
@@ -149,6 +154,14 @@ class Running:
             count = max(1, size * _CHARACTERS_A_CAPTION // max(longest, _CHARACTERS_A_CAPTION))
             yield places[start : start + count]
             start += count
+
+
+def _fetched(meme: Meme) -> Meme:
+    """With its bytes if they come from afar, since another process cannot see our downloads."""
+    try:
+        return replace(meme, image=meme.image.read()) if isinstance(meme.image, Remote) else meme
+    except BadImage as error:
+        return replace(meme, source=BadInput(str(error)))
 
 
 def _decode(

@@ -11,6 +11,8 @@ from .errors import BadImage
 from .progress import Progress, no_progress
 
 MAX_IMAGE_BYTES = 100 * 2**20
+TOO_LARGE = "the file has "
+"""How the reason starts."""
 _CHUNK = 64
 
 
@@ -27,7 +29,7 @@ def digest(data: bytes) -> str:
 def require_small(size: int) -> None:
     if size > MAX_IMAGE_BYTES:
         raise BadImage(
-            f"the file has {size / 2**20:,.0f} MB; the limit is {MAX_IMAGE_BYTES >> 20} MB"
+            f"{TOO_LARGE}{size / 2**20:,.0f} MB; the limit is {MAX_IMAGE_BYTES >> 20} MB"
         )
 
 

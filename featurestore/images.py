@@ -6,10 +6,24 @@ from pathlib import Path
 
 from .errors import BadImage
 from .fingerprints import require_small
+from .remote.addresses import is_address
+from .remote.allowed import allowed_by_variable
 from .remote.fetching import Remote
 
 Located = Path | Remote
 """What `Store.locate` makes of an `image` cell."""
+
+
+def locate(image: str | os.PathLike[str] | Remote) -> Located:
+    """An image that is in no store. An address is as little trusted as one in a data file."""
+    if isinstance(image, Remote):
+        return Remote(image.address, image.allowed)  # It joins the job that is under way.
+    return Remote(str(image), allowed_by_variable()) if is_address(image) else Path(image)
+
+
+def named(address: str) -> Remote:
+    """An address that the user typed, which allows its host."""
+    return Remote(address, allowed_by_variable([address]))
 
 
 def read_image(image: str | os.PathLike[str] | Remote) -> bytes:

@@ -65,7 +65,7 @@ class Store:
         if not self._is_marked():
             self.path.mkdir(parents=True, exist_ok=True)
             # `compact` and `delete` sweep this folder, so nobody else's files may be in it.
-            others = [path for path in self.path.iterdir() if not path.name.startswith(".")]
+            others = any(self.path.glob("[!.]*"))
             if others and not self._marker.is_file():
                 raise HmfsError(
                     f"{self.path} has other files in it and is not a store. "

@@ -8,7 +8,8 @@ from urllib.parse import unquote
 from ..errors import HmfsError
 from .bucket import BucketPath, in_bucket
 
-_ADDRESS = re.compile(r"(https?|s3)://", re.IGNORECASE)
+ADDRESS = "(https?|s3)://"
+_ADDRESS = re.compile(ADDRESS, re.IGNORECASE | re.ASCII)
 _PARTS = re.compile(r"(?P<scheme>\w+)://(?P<user>[^/?#]*@)?(?P<rest>[^?#]*)\??(?P<query>[^#]*)")
 _SECRET = re.compile(
     r"sig(?!ht|n(?!ature))|token|key|secret|passw|credential|auth(?!or$)|session|hmac|policy|expire"

@@ -13,11 +13,15 @@ from .addresses import Allowed, host_named
 from .bucket import in_bucket
 
 
+def allowed_by_variable(also: Iterable[str] = ()) -> Allowed:
+    listed = os.environ.get("HMFS_ALLOW_HOSTS", "").replace(",", " ").split()
+    return Allowed(frozenset(map(host_named, [*listed, *also])))
+
+
 def allowed_for(store: Place, also: Iterable[str] = ()) -> Allowed:
     """$HMFS_ALLOW_HOSTS, the store's own bucket, and what earlier ingests into it were allowed."""
-    listed = os.environ.get("HMFS_ALLOW_HOSTS", "").replace(",", " ").split()
     own = [str(store)] if in_bucket(store) else []
-    return Allowed(frozenset(map(host_named, [*listed, *own, *_recorded(store), *also])))
+    return allowed_by_variable([*own, *_recorded(store), *also])
 
 
 def remember(store: Place, hosts: Iterable[str]) -> None:

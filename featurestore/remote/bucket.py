@@ -124,12 +124,6 @@ class BucketPath:
                     path = BucketPath(self.bucket, item["Key"])
                     yield Object(path, item["Size"], item["ETag"], _age(item, page))
 
-    def iterdir(self) -> Iterator["BucketPath"]:
-        for page in self.pages(Delimiter="/"):
-            keys = [item["Key"] for item in page.get("Contents", ())]
-            keys += [item["Prefix"] for item in page.get("CommonPrefixes", ())]
-            yield from (BucketPath(self.bucket, k.rstrip("/")) for k in keys if k != self.prefix)
-
     def glob(self, pattern: str) -> Iterator["BucketPath"]:
         first, _, rest = pattern.partition("/")
         if rest and not re.search(r"[*?[]", first):

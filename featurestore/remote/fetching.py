@@ -126,6 +126,9 @@ class Fetcher:
             self._file.seek(kept.start)
             return self._file.read(kept.size)
 
+    def fingerprint(self, image: Remote) -> Fingerprint:
+        return self.start(image).result().print
+
     def fingerprints(self) -> dict[Remote, Fingerprint]:
         """Of all that has arrived."""
         ended = ((image, f) for image, f in list(self._started.items()) if f.done())

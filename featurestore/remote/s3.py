@@ -127,7 +127,7 @@ def lance_settings(bucket: str) -> dict[str, str]:
         settings = {
             "aws_region": _region(client, bucket),
             "connect_timeout": f"{CONNECT_SECONDS}s",
-            "client_max_retries": str(ATTEMPTS),
+            "client_max_retries": "6",  # Its pauses start at a tenth of a second.
             "client_retry_timeout": str(2 * SILENT_SECONDS),
         }
         if not (endpoint := client.meta.endpoint_url).endswith(".amazonaws.com"):
