@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 def plain(name: str) -> str:
     """Without case, accents or what separates words. `C++` is still not `C`, nor `-1` `1`."""
     bare = re.sub("[\u0300-\u036f]", "", unicodedata.normalize("NFKD", name)).casefold()
-    return re.sub(r"""[\s_/,()'"\u2018\u2019]|(?<=\D)[-\u2010-\u2015]""", "", bare) or name
+    return re.sub(r"""\.$|[\0\s_/,()'"\u2018\u2019]|(?<=\D)[-\u2010-\u2015]""", "", bare) or name
 
 
 @dataclass(frozen=True)
