@@ -27,7 +27,7 @@ class KnownScores:
         recorded = pq.read_table(run.folder / "predictions.parquet", columns=columns)
         found = positions(ids, recorded["id"])
         recorded = recorded.drop_columns("id").take(pa.array(found, mask=found < 0))
-        self._scores = np.array(recorded["score"].fill_null(np.nan))
+        self._scores = recorded["score"].to_numpy().copy()
         self._labels = recorded[label].combine_chunks()
         self._out_of_fold = mask(recorded["out_of_fold"])
         self._due = np.zeros(len(ids), bool)

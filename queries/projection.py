@@ -9,7 +9,7 @@ from ..featurestore.arrays import to_matrix
 from .neighbours import top_k
 
 MAX_POINTS = 10_000
-_COMPONENTS, _NEIGHBOURS, _STRANGERS, _STEPS = 64, 10, 8, 250
+_COMPONENTS, _NEIGHBOURS, _STRANGERS, _STEPS = 64, 10, 8, 400
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def lay_out(vectors: np.ndarray) -> np.ndarray:
         pulls = gaps * (weights / (1 + _squared(gaps)))
         back = [np.bincount(targets, part.ravel(), count) for part in (pulls.real, pulls.imag)]
         gaps = z[:, None] - z[random.integers(count, size=(count, _STRANGERS))]
-        pushes = gaps * (4 / ((0.05 + (squared := _squared(gaps))) * (1 + squared)))
+        pushes = gaps * (16 / ((0.3 + (squared := _squared(gaps))) * (1 + squared)))
         z += rate / 2 * (pulls.sum(axis=1) - back[0] - 1j * back[1] + pushes.sum(axis=1))
     points = np.c_[z.real, z.imag].astype(float)
     points -= (points.min(axis=0) + points.max(axis=0)) / 2

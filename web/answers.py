@@ -9,7 +9,7 @@ from fastapi.responses import JSONResponse
 from pydantic_core import to_json
 from starlette.exceptions import HTTPException
 
-from ..featurestore.errors import HmfsError, message_for
+from ..featurestore.errors import HmfsError, Unreachable, message_for
 
 _LONGEST_MESSAGE = 2_000  # Messages quote what was sent.
 
@@ -37,8 +37,9 @@ def explain_errors(app: FastAPI) -> None:
 
     @app.exception_handler(HmfsError)
     async def bad_input(request: Request, error: HmfsError) -> Answer:
-        return refusal(400, str(error))
+        return refusal(503 if isinstance(error, Unreachable) else 400, str(error))
 
+    @app.exception_handler(OSError)  # Named too, or its traceback would be logged as a bug's is.
     @app.exception_handler(Exception)
     async def failed(request: Request, error: Exception) -> Answer:
         return refusal(

@@ -70,7 +70,7 @@ def create_app(
         app.include_router(routes.router, prefix="/api", include_in_schema=False)
     app.mount("/page", StaticFiles(directory=PAGE))
 
-    @app.get("/", include_in_schema=False)
+    @app.api_route("/", methods=["GET", "HEAD"], include_in_schema=False)
     async def page() -> Response:
         return FileResponse(PAGE / "index.html") if service.has_store else RedirectResponse("docs")
 

@@ -152,7 +152,10 @@ async def comparison(
             result = evaluate(service.live.store, *runs, split=split)
         return {
             "split": split,
-            "runs": [{"run": e.title, "rows": e.rows, "metrics": e.metrics} for e in result.runs],
+            "runs": [
+                {"run": e.title, "rows": e.rows, "metrics": e.metrics, "fresh": e.without_train}
+                for e in result.runs
+            ],
             "pairs": result.pairs(),
             "cautions": result.all_cautions(),
             "titles": TITLES,
@@ -197,7 +200,9 @@ def _reads(feature: Feature) -> str | None:
 
 def _about(run: Run) -> dict[str, Any]:
     same = {name: getattr(run, name) for name in ("name", "head", "target", "rows", "rules")}
+    chief, metric = next(iter(run.summary["metrics"].items()))
     return same | {
+        "headline": {"title": TITLES[chief], "metric": metric, "on": run.summary["scored_on"]},
         "created": run.created,
         "features": [feature.name for feature in run.features],
         "values": run.classes,

@@ -97,6 +97,7 @@ async def similar(request: Request, service: Served) -> Answer:
         )
 
 
+@router.head("/health", include_in_schema=False)
 @router.get("/health", response_model=Health)
 async def health() -> Answer:
     """Answers once the models are loaded. It needs no token, and waits in no queue."""

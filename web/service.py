@@ -3,6 +3,7 @@
 import io
 import threading
 from contextlib import AbstractContextManager, nullcontext, suppress
+from pathlib import Path
 from typing import Annotated
 
 from fastapi import Depends, Request
@@ -11,10 +12,12 @@ from starlette.exceptions import HTTPException
 
 from .. import queries
 from ..encoders import Hardware, NewMeme
-from ..featurestore import HmfsError, Store, StoreLike, unknown
+from ..encoders.catalogue import encoder_of
+from ..featurestore import Feature, HmfsError, Store, StoreLike, unknown
 from ..featurestore.progress import log
 from ..heads import Run
 from ..heads.endtoend.outputs import is_network
+from ..heads.inputs import stored_part
 from ..heads.predict import predict_new
 from ..heads.scoring import RunLike, find_run, is_exported
 from .lanes import Lane
@@ -100,20 +103,29 @@ class Service:
         Image.new("RGB", (224, 224), "white").save(blank := io.BytesIO(), "PNG")
         with as_file(Upload("", blank.getvalue())) as picture:
             try:
-                run = self.default_run and self.run(None)
-                if run and all(feature.reads for feature in run.features):
-                    log.info("Loading the models of %r.", run.name)
-                    predict_new(run, [""], [NewMeme(picture, "a caption")])
+                if self.default_run:
+                    self._warm_run(self.run(None), picture)
             except HmfsError as error:
                 if self._named:
                     raise
                 log.warning(f"/predict is not ready: {error}")
             if self._live:
-                db = self._live.view().db
-                db.select(["id"], where="false")
-                for image, reads in ((picture, "image"), (None, "text")):
-                    with suppress(HmfsError):
-                        db.vector_for(db.space(None, reads).feature, image=image, text="a phrase")
+                self._warm_searches(self._live.view().db, picture)
+
+    def _warm_run(self, run: Run, picture: Path | None) -> None:
+        if not all(feature.reads for feature in run.features):
+            return
+        if self._named or all(map(_is_at_hand, stored_part(run)[0])):
+            log.info("Loading the models of %r.", run.name)
+            for caption in ("a caption", ""):  # With none, it is read from the picture.
+                predict_new(run, [""], [NewMeme(picture, caption)])
+
+    def _warm_searches(self, db: queries.Database, picture: Path | None) -> None:
+        db.select(["id"], where="false")
+        for image, reads in ((picture, "image"), (None, "text")):
+            with suppress(HmfsError):
+                if _is_at_hand(feature := db.space(None, reads).feature):
+                    db.vector_for(feature, image=image, text="a phrase")
 
     def close(self) -> None:
         for lane in vars(self).values():
@@ -122,6 +134,11 @@ class Service:
         self.refits.stop()
         if self._sandbox:
             self._sandbox.close()
+
+
+def _is_at_hand(feature: Feature) -> bool:
+    """Someone who only wants to browse should not wait for a download."""
+    return encoder_of(feature).is_cached() is not False
 
 
 async def _service(request: Request) -> Service:

@@ -1,8 +1,8 @@
 // Memes as cards. Until a picture is asked for, the browser gets only a few pixels of it.
 
 import { query } from "./api.js";
-import { fixed, h } from "./dom.js";
-import { bind } from "./keys.js";
+import { fill, fixed, h } from "./dom.js";
+import { bind, kbd } from "./keys.js";
 import { labelChips, nameOf } from "./labels.js";
 import { currentRun, link, store, trail } from "./state.js";
 
@@ -32,7 +32,7 @@ export function picture(meme, size = "small") {
     frame.classList.toggle("blurred", !shown);
     image.src = pictureAddress(meme, shown ? size : "blurred");
     image.alt = shown ? "The meme's picture" : "A blurred picture";
-    button.textContent = shown ? "Blur" : "Reveal";
+    fill(button, shown ? "Blur" : "Reveal", kbd("r"));
   };
   button.onclick = () => frame.reveal(frame.classList.contains("blurred"));
   image.onerror = () => frame.replaceWith(h(".picture.absent", "The picture cannot be read"));
@@ -47,12 +47,14 @@ export function meter(score, threshold) {
   return h(flagged ? "span.score.flagged" : "span.score", h("span.meter", { "--share": score }), fixed(score));
 }
 
-function scoreOf(meme) {
+/** A meme's label and the run's score. A score alone says enough only if there are two classes. */
+function verdict(meme) {
   const run = currentRun();
-  if (meme.score == null || !run) return null;
-  const shown = meter(meme.score, run.threshold);
-  shown.title = `${run.name} says: ${nameOf(meme.predicted, run)}`;
-  return shown;
+  if (meme.score == null || !run) return h(".row", labelChips(meme.label, 2));
+  const said = nameOf(meme.predicted, run);
+  const score = Object.assign(meter(meme.score, run.threshold), { title: `${run.name} says: ${said}` });
+  if (run.threshold != null) return h(".row.spread", labelChips(meme.label), score);
+  return [h(".row", labelChips(meme.label, 2)), h(".row.spread", h("bdi.clip.small", { title: said }, `→ ${said}`), score)];
 }
 
 export function card(meme) {
@@ -60,8 +62,8 @@ export function card(meme) {
   return h("article.card",
     picture(meme),
     h("a", { href: link("meme", { id: meme.id }) }, caption(meme)),
-    h(".row.spread", labelChips(meme.label, 2), scoreOf(meme)),
-    h(".row.spread.small.soft", h("bdi.id", { title: meme.id }, meme.id), similarity || h("span", meme.split)));
+    verdict(meme),
+    h(".row.spread.small.soft", h("bdi.clip", { title: meme.id }, meme.id), similarity || h("span", meme.split)));
 }
 
 /** Cards with one tab stop, among which the arrow keys move. `home` makes it the trail's start. */

@@ -55,7 +55,7 @@ export const pending = new Set();
 
 /** A place that says it is waiting, and then holds what the promise gives, or its error. */
 export function later(promise, waiting = "Loading…") {
-  const place = h(".later", { "aria-busy": "true" }, h("p.waiting", waiting));
+  const place = h(".later", { "aria-busy": "true" }, waiting && h("p.waiting", waiting));
   const done = promise
     .catch((error) => error.name !== "AbortError" && problem(error))
     .then((children) => {

@@ -26,7 +26,9 @@ export function showShortcuts() {
 }
 
 function belongsToControl({ target, key }) {
-  if (target.matches("input:not([type=checkbox]), textarea, select")) return true;
+  if (target.matches("input:not([type=checkbox])")) return !(key === "ArrowDown" && target.closest(".toolbar"));
+  // A drop-down keeps the focus after a choice, and must not swallow the next shortcut.
+  if (target.matches("select")) return key.length > 1 || key === " ";
   return key === "Enter" && target.matches("a, button, summary");
 }
 

@@ -11,7 +11,8 @@ const KEYS = "1234567890qwetyiopadhlzxcvnm";
 /** What to call a value of `scheme`, which is the store's labels or a run. */
 export function nameOf(value, scheme = store.labels) {
   if (Array.isArray(value)) return value.map((item) => nameOf(item, scheme)).join(", ") || "none";
-  return scheme.names[scheme.values.indexOf(value)] ?? String(value);
+  const names = String(scheme.names) === "0,1" ? ["negative", "positive"] : scheme.names;
+  return names[scheme.values.indexOf(value)] ?? String(value);
 }
 
 export function colourOf(value) {

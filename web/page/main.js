@@ -76,6 +76,7 @@ bind(null, [
   ["g c", "Compare runs", () => go("runs")],
   ["r", "Reveal or blur this picture", revealFocused],
   ["b", "Reveal or blur all pictures", toggleBlur],
+  ["Escape", "Leave a text box"],
   ["?", "Show this list", showShortcuts],
 ]);
 addEventListener("hashchange", show);

@@ -39,9 +39,10 @@ function layersOf({ labels, scores }, way) {
   const names = store.labels.values.slice(0, COLOURS);
   function layerOf(label, score) {
     if (way === "score") {
-      if (score == null) return [-1, "no score", FAINT];
+      if (score == null) return [-1, "no score", "var(--c3)"];
       const shade = Math.round(score * SHADES);
-      return [shade, null, `color-mix(in oklab, var(--c1) ${(100 * shade) / SHADES}%, var(--c0))`];
+      const depth = Math.abs((2 * shade) / SHADES - 1);
+      return [shade, null, `color-mix(in oklab, var(--c${score < 0.5 ? 0 : 1}) ${100 * depth}%, var(--middle))`];
     }
     if (label == null) return [-2, "unlabelled", FAINT];
     if (way !== "label") return label.includes(way.slice(4)) ? [1, way, "var(--c1)"] : [0, "does not", "var(--c0)"];

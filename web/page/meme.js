@@ -22,6 +22,7 @@ export async function meme({ id, by }, signal) {
   const latest = reviews.find(({ state }) => state === "current");
   if (latest) bind(signal, [["u", "Undo its latest review", () => undo(latest)]]);
   bindGrid(signal);
+  const explained = run && get("explanation", { id, run: run.name }, signal);
 
   return [
     navigation(id, signal),
@@ -32,8 +33,9 @@ export async function meme({ id, by }, signal) {
           h("h1", h("bdi", id)),
           facts([["label", labelChips(shown.label)], ["split", shown.split ?? "none"], ...Object.entries(columns)]),
           h("h2", "Change its label"), picker, history(reviews, undo)),
-        h("section.panel.stack", h("h2", "Scores"), scoreTable(scores)))),
-    run && h("section.below", h("h2", "Precedents"), later(explanation(id, run, signal))),
+        h("section.panel.stack", h("h2", "Scores"), scoreTable(scores),
+          run && later(explained.then((why) => effects(why, run), () => null), "")))),
+    run && h("section.below", h("h2", "Precedents"), later(explained.then((why) => precedents(why, run)))),
     neighbours(id, by, signal),
   ];
 }
@@ -72,15 +74,18 @@ function scoreTable(scores) {
   ];
 }
 
-async function explanation(id, run, signal) {
-  const { reason, score, baseline, effects, precedents } = await get("explanation", { id, run: run.name }, signal);
-  if (reason) return h("p.soft", `${run.name} cannot score this meme: ${reason}.`);
-  const moves = Object.entries(effects).map(([input, effect]) => [", ", h("bdi", input), " ", h("b", signed(effect, 2))]);
-  return [
-    h("p.soft", precedents.length > 0 && `The nearest memes of each class that ${run.name} learnt from. `,
-      `The average meme scores ${fixed(baseline)}`, moves, `, so the whole model gives ${fixed(score)}.`),
-    grid(precedents),
-  ];
+function effects(why, run) {
+  return !why.reason && h(".stack",
+    h("h3", `How ${run.name} gets to ${fixed(why.score)}`),
+    facts([["the average meme", fixed(why.baseline)],
+      ...Object.entries(why.effects).map(([input, effect]) => [`its ${input}`, signed(effect, 2)])]));
+}
+
+function precedents(why, run) {
+  if (why.reason) return h("p.soft", `${run.name} cannot score this meme: ${why.reason}.`);
+  if (!why.precedents.length) return h("p.soft", `${run.name} reads no stored feature to find them by.`);
+  const which = run.lists ? "memes" : "memes of each class";
+  return [h("p.soft", `The nearest ${which} that ${run.name} learnt from.`), grid(why.precedents)];
 }
 
 function neighbours(id, chosen, signal) {

@@ -9,7 +9,7 @@ const prose = (text = "") => text.split("`").map((part, place) => (place % 2 ? h
 
 function typeOf(schema) {
   if (schema.format === "binary") return "file";
-  if (schema.anyOf) return schema.anyOf.map(typeOf).filter((type) => type !== "null").join(" or ");
+  if (schema.anyOf) return schema.anyOf.map(typeOf).filter((type) => type !== "null").join(", ");
   return schema.type ?? "any";
 }
 
@@ -19,7 +19,7 @@ function answer(schema) {
   return table([schema.items ? "Each row of the answer" : "Answer", "Type", "Meaning"], rows);
 }
 
-function operation(path, method, { summary, description, requestBody, responses }) {
+function operation(path, method, { description, requestBody, responses }) {
   const fields = Object.entries(requestBody?.content["multipart/form-data"].schema.properties ?? {});
   const result = h("div", { role: "status" });
   async function onsubmit(event) {
@@ -36,7 +36,7 @@ function operation(path, method, { summary, description, requestBody, responses 
     h("input", { name, type: typeOf(field) === "file" ? "file" : "text", "aria-label": name, placeholder: field.default });
   const refusals = Object.entries(responses).filter(([status]) => status >= 400);
   return h("form.panel.stack", { onsubmit },
-    h("h2", h("span.chip", method.toUpperCase()), ` ${path} `, h("span.soft", summary)),
+    h("h2", h("span.soft", method.toUpperCase()), ` ${path}`),
     h("p", prose(description)),
     fields.length > 0 && table(["Field", "Type", "Meaning", "Try it"],
       fields.map(([name, field]) => [h("code", name), typeOf(field), prose(field.description), input(name, field)])),

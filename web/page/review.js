@@ -5,9 +5,9 @@ import { caption, meter, picture, pictureAddress } from "./cards.js";
 import { count, empty, facts, fill, h, percent, plural, problem, toast } from "./dom.js";
 import { filterFields, toolbar } from "./filter.js";
 import { bind, kbd } from "./keys.js";
-import { labelChips, labelPicker } from "./labels.js";
+import { labelChips, labelPicker, nameOf } from "./labels.js";
 import { refitControl } from "./refit.js";
-import { currentRun, link, redraw, trail } from "./state.js";
+import { currentRun, link, redraw, store, trail } from "./state.js";
 
 const QUEUES = { informative: "Most informative", random: "Random" };
 const REASONS = { unsure: "The run is unsure of it.", disputes: "The run disputes its label." };
@@ -36,7 +36,10 @@ export function review(values, signal) {
   const asked = { where: values.where?.trim(), split: values.split, run: run?.name };
   const tabs = h(".tabs", Object.entries(QUEUES).map(([name, title]) =>
     h("a", { href: link("review", { ...values, queue: name }), "aria-current": name === queue && "true" }, title)));
-  const bar = [h("h1.unseen", "Review"), toolbar("review", { queue }, [tabs, filterFields(values, signal, { labels: false })])];
+  const form = toolbar("review", { queue }, [tabs, filterFields(values, signal, { labels: false })]);
+  // Or the next key, which is meant as a label, would be typed into the filter.
+  form.addEventListener("submit", () => document.activeElement.matches("input") && document.activeElement.blur());
+  const bar = [h("h1.unseen", "Review"), form];
   if (queue === "informative" && !run) {
     return [bar, empty("This queue needs a run that predicts the label", "It offers the memes that the run is least "
       + "sure of. Label some from the random queue, then fit one.", refitControl(signal))];
@@ -51,12 +54,13 @@ function desk(queue, asked, signal) {
   const estimate = h(".stack");
   let waiting = [];
   let loading = null;
+  let answeredMeanwhile = [];
 
   function refill() {
-    const before = done.length;
-    loading ??= saving.then(() => get("queue", { ...asked, queue }, signal)).then((memes) => {
-      // The answer may be older than the latest keys.
-      const known = new Set([...waiting, ...done.slice(before).map(({ meme }) => meme)].map(({ id }) => id));
+    if (loading) return;
+    answeredMeanwhile = [];
+    loading = saving.then(() => get("queue", { ...asked, queue }, signal)).then((memes) => {
+      const known = new Set([...waiting, ...answeredMeanwhile].map(({ id }) => id));
       const wasEmpty = !waiting.length;
       waiting.push(...memes.filter(({ id }) => !known.has(id)));
       loading = null;
@@ -88,6 +92,7 @@ function desk(queue, asked, signal) {
     if (!meme) return;
     const entry = { meme, label, queue };
     done.push(entry);
+    answeredMeanwhile.push(meme);
     inOrder(async () => {
       try {
         entry.review = (await post("review", { id: meme.id, label, queue, reviewer: localStorage.reviewer })).review;
@@ -114,9 +119,11 @@ function desk(queue, asked, signal) {
     inOrder(async () => {
       try {
         if (entry.review) await post("undo", { review: entry.review });
-        toast("Undone");
+        toast(`Undid the review of ${entry.meme.id}`);
       } catch (error) {
         toast(`Not undone: ${error.message}`, { failed: true });
+        waiting = waiting.filter((meme) => meme !== entry.meme);
+        show();
       }
     }).then(afterSaving);
   }
@@ -161,11 +168,11 @@ function listRecent(list) {
 }
 
 async function showEstimate(place, asked, signal) {
-  const range = ({ value, low, high }) => [h("b", percent(value)), h("span.soft", ` ${percent(low)} to ${percent(high)}`)];
+  const range = ({ value, low, high }) => [h("b", percent(value)), h("span.soft", ` (${percent(low)} to ${percent(high)})`)];
   const shown = await get("estimate", asked, signal).then((found) => {
     if (!found.reviewed) return h("p.soft", `Label a few to estimate the rates among all ${plural(found.population, "meme")}.`);
     const rates = [
-      ...Object.entries(found.shares),
+      ...store.labels.values.map((value, place) => [nameOf(value), found.shares[store.labels.names[place]]]),
       ["wrong file labels", found.wrong_file_labels],
       [`accuracy of ${asked.run}`, found.run_accuracy],
     ];

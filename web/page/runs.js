@@ -23,10 +23,11 @@ export function runs(values, signal) {
   const compared = chosen.length > 0 && get("comparison", { run: chosen, split }, signal);
   return [
     h("h1.unseen", "Runs"),
-    h(".panel", table(["Run", "Head", "Features", "Predicts", "Training memes", "Fitted"],
+    h(".panel.runs", table(["Run", "When fitted", "Head", "Features", "Predicts", "Training memes", "Date"],
       store.runs.toReversed().map((run) => [
         h("label.row", h("input", { type: "checkbox", id: `tick-${run.name}`, checked: chosen.includes(run.name),
           onchange: () => toggle(run.name) }), run.name),
+        [`${run.headline.title} `, figure(run.headline.metric), h("span.soft", ` on ${run.headline.on}`)],
         run.head + (run.rules ? " + rules" : ""), run.features.join(", "), run.target, count(run.rows), moment(run.created),
       ]))),
     h("section.below",
@@ -50,13 +51,15 @@ function interval({ value, low, high }, [from, to], mark, colour) {
 }
 
 const figure = ({ value, low, high }, write = (number) => fixed(number, 3)) =>
-  value == null ? h("span.soft", "undefined") : [h("b", write(value)), h("span.soft", ` ${write(low)} to ${write(high)}`)];
+  value == null ? h("span.soft", "undefined") : [h("b", write(value)), h("span.soft", ` (${write(low)} to ${write(high)})`)];
 
 function comparison({ runs: measured, pairs, cautions, titles, split }) {
   const colour = (place) => `var(--c${place})`;
-  const metric = (name) => h(".panel.metric", h("h3", titles[name] ?? name), measured.map(({ run, metrics }, place) =>
-    [h(".row.spread", h("span", h("span.dot", { "--colour": colour(place) }), run), h("span", figure(metrics[name]))),
-      interval(metrics[name], [0, 1], metrics[name].constant, colour(place))]));
+  const metric = (name) => h(".panel.metric", h("h3", titles[name] ?? name), measured.map(({ run, metrics, fresh }, place) => [
+    h(".row.spread", h("span", h("span.dot", { "--colour": colour(place) }), run), h("span", figure(metrics[name]))),
+    interval(metrics[name], [0, 1], metrics[name].constant, colour(place)),
+    fresh && h(".row.spread.small.soft", "not in train", h("span", figure(fresh[name]))),
+  ]));
   return [
     h("p.soft", `On ${plural(measured[0].rows, `labelled ${split} meme`)}, with 95% intervals.`),
     cautions.map((caution) => h("p.caution", caution)),
