@@ -1,26 +1,20 @@
 """The cache of converted networks, which every store on the machine shares."""
 
 import json
-import os
 import subprocess
 import sys
 import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
-from platformdirs import user_cache_path
-
 from ..featurestore import HmfsError
+from ..featurestore.files import cache_folder
 from ..featurestore.progress import log
 from .paths import CPU_PATHS
 from .recipes import Recipe
 
 REFUSED = 3
 """The converter's exit status when its last line is a message for the user."""
-
-
-def cache_folder() -> Path:
-    return Path(os.environ.get("HMFS_CACHE") or user_cache_path("hmfs")).expanduser()
 
 
 def compiled_file(recipe: Recipe) -> Path:

@@ -39,6 +39,7 @@ class Compiled:
         config = {
             "PERFORMANCE_HINT": "LATENCY" if hardware.few else "THROUGHPUT",
             "NUM_STREAMS": 1 if hardware.few else hardware.cores,
+            "INFERENCE_NUM_THREADS": hardware.cores,
             # Left alone, OpenVINO picks bf16 on some CPUs and quantises activations on others.
             "INFERENCE_PRECISION_HINT": path.arithmetic,
             "DYNAMIC_QUANTIZATION_GROUP_SIZE": 0 if path.weights == "fp32" else _GROUP,

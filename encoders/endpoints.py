@@ -14,9 +14,9 @@ from urllib.parse import urlsplit
 import numpy as np
 
 from ..featurestore import HmfsError
+from ..featurestore.files import cache_folder
 from ..featurestore.fingerprints import digest
 from ..featurestore.progress import log
-from .compiled import cache_folder
 from .encoder import BadInput, Encoder, Model
 from .hardware import Hardware
 from .ocr import OCR

@@ -12,7 +12,7 @@ import torch
 from PIL import Image
 
 from ...featurestore import HmfsError
-from ..compiled import cache_folder
+from ...featurestore.files import cache_folder
 from .modules import corners
 
 

@@ -14,9 +14,8 @@ import numpy as np
 from PIL import Image
 
 from ...featurestore import HmfsError
-from ...featurestore.files import replacing
+from ...featurestore.files import cache_folder, replacing
 from ...featurestore.progress import log
-from ..compiled import cache_folder
 from ..encoder import Model
 from ..recipes import Network, Recipe
 from .detecting import AnySize, Candidates, Detector
