@@ -20,6 +20,7 @@ COMMANDS = {
     "study": ["study"],
     "predict": ["predict", "export"],
     "query": ["sql", "similar"],
+    "audit": ["audit"],
     "review": ["review"],
     "serve": ["serve"],
     "store": ["status", "delete", "compact"],

@@ -1,6 +1,6 @@
 """Encoders turn memes into features: recipes, decoding, runtimes and the embed job."""
 
-from .embedding import EmbedResult, FeatureResult, embed, hash_images
+from .embedding import EmbedResult, FeatureResult, embed, make_thumbnails
 from .encoder import BadInput, Encoder, Model
 from .hardware import Hardware
 from .listing import list_encoders
@@ -20,6 +20,6 @@ __all__ = [
     "TextRecipe",
     "embed",
     "encode",
-    "hash_images",
     "list_encoders",
+    "make_thumbnails",
 ]

@@ -21,8 +21,8 @@ from .encoder import Encoder
 from .hardware import Hardware
 from .job import Job, passing
 from .origins import named_apart, resolve
-from .phash import PHASH
 from .text_columns import reading
+from .thumbnails import THUMBNAILS
 from .versions import check_settings, configure, continued, pinned
 from .worker import Machines, ThisMachine
 
@@ -95,23 +95,25 @@ def embed(
     return result
 
 
-def hash_images(store: StoreLike, progress: Progress = no_progress) -> Feature | None:
-    """Fills in any perceptual hashes that `embed` has not. None if no meme has an image."""
+def make_thumbnails(store: StoreLike, progress: Progress = no_progress) -> Feature | None:
+    """Fills in any thumbnails that `embed` has not. None if no meme has an image."""
     store = Store(store)
     memes = store.snapshot().memes(["id", "image"])
     if memes["image"].null_count == len(memes):
         return None
     # Images that could not be fetched are left to `embed`, or every fit would wait for them.
-    state = store.snapshot().state(PHASH.feature)
+    state = store.snapshot().state(THUMBNAILS.feature)
     if len(ids := state["id"].filter(pc.and_(state["outcome"].is_null(), state["key"].is_valid()))):
 
         def work(portion: pa.Table) -> None:
-            Job(store, PHASH, portion["id"], False).run(ThisMachine(Hardware()), None, progress)
+            Job(store, THUMBNAILS, portion["id"], False).run(
+                ThisMachine(Hardware()), None, progress
+            )
 
         with store.writing():
             untried = memes.filter(pc.is_in(memes["id"], ids))
             in_portions(store, untried, untried["id"], work, progress, refreshing=False)
-    return PHASH.feature
+    return THUMBNAILS.feature
 
 
 def _requests(
@@ -231,7 +233,7 @@ class _Session:
         with self.store.lock(name, waiting_for=f"another embed of {encoder.name!r}"):
             encoder = encoder if fixed else self._settle(encoder, memes["id"])
             job = Job(self.store, encoder, memes["id"], self.retry_failed)
-            rider = PHASH if encoder.reads == "image" and not encoder.uses else None
+            rider = THUMBNAILS if encoder.reads == "image" and not encoder.uses else None
             self.computed[job.feature] += job.run(self.machines, rider, self.progress)
         return encoder
 

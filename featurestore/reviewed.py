@@ -86,7 +86,7 @@ def in_state(reviews: pa.Table, *states: str) -> pa.Table:
 
 def require_reviews_kept(snapshot: Snapshot, scheme: Scheme) -> None:
     """Refuses labels under which some reviews would no longer mean anything."""
-    if not scheme.kind:
+    if not (scheme.kind and snapshot.revision[1]):
         return
     answers = in_state(snapshot.reviews, CURRENT)["answer"].value_counts().to_pylist()
     if lost := sum(each["counts"] for each in answers if to_label(each["values"], scheme) is None):

@@ -10,6 +10,7 @@ from ..featurestore.reviewed import CURRENT, SKIPPED, in_state
 from ..featurestore.views import ROW
 from ..queries import Database
 from ..queries.groups import find_groups, occurs_in, read_identities
+from ..queries.mislabels import require_run_of_label
 from .inputs import recorded_inputs, stored_part
 from .link import indicators
 from .run import Run
@@ -65,22 +66,12 @@ def check_limit(limit: int) -> None:
 
 def run_of_label(db: Database, run: RunLike) -> Run:
     run = find_run(db.store, run)
-    if run.target != "label":
-        raise HmfsError(
-            f"{run.name!r} predicts {run.target!r}, and reviews change the label. "
-            "Choose another run."
-        )
-    stale = any(f.column not in db.snapshot.versions for f in stored_part(run)[0])
-    if stale or is_exported(run) or _label_type(run) != db.snapshot.schema.field("label").type:
-        raise HmfsError(
-            f"{run.name!r} was not fitted on the store's present labels and features. Run: hmfs fit"
-        )
+    if is_exported(run):
+        raise HmfsError("an exported run has no out-of-fold scores. Name one of the store's runs.")
+    require_run_of_label(db.store, db.snapshot, run.name)
+    if gone := [f.name for f in stored_part(run)[0] if f.column not in db.snapshot.versions]:
+        raise HmfsError(f"{run.name!r} reads {gone[0]!r}, which was deleted. Run: hmfs fit")
     return run
-
-
-def _label_type(run: Run) -> pa.DataType:
-    kind = run.training()["label"].type
-    return pa.list_(pa.string()) if pa.types.is_list(kind) else kind
 
 
 def honest_probabilities(snapshot: Snapshot, run: Run, memes: pa.Table, most: int) -> np.ndarray:

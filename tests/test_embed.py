@@ -12,7 +12,7 @@ from kit import draw_memes, put
 from PIL import Image
 from toys import Toy, vector_of
 
-from hmfs.encoders import Encoder, Model, NewMeme, embed, encode, hash_images
+from hmfs.encoders import Encoder, Model, NewMeme, embed, encode, make_thumbnails
 from hmfs.featurestore import HmfsError, ingest, status
 from hmfs.queries import sql
 
@@ -182,11 +182,11 @@ def test_a_job_that_dies_keeps_what_it_did(store):
     assert counts(embed(store, Toy())) == (2, 4, 0)
 
 
-def test_pictures_are_hashed_with_any_image_encoder_but_out_of_sight(store, memes, pixels):
+def test_thumbnails_are_made_with_any_image_encoder_but_out_of_sight(store, memes, pixels):
     embed(store, pixels)
     version = store.snapshot().dataset.version
-    hashes = hash_images(store)
-    assert store.snapshot().covered(hashes).all()
+    thumbnails = make_thumbnails(store)
+    assert store.snapshot().covered(thumbnails).all()
     assert store.snapshot().dataset.version == version
     assert [feature.name for feature in status(store).features] == ["pixels"]
 

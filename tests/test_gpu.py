@@ -17,7 +17,7 @@ from PIL import Image
 from hmfs.encoders import Hardware, ImageRecipe, NewMeme, embed, encode, gate, runtimes, worker
 from hmfs.encoders.gate import cosines
 from hmfs.encoders.gpu import OnDevice
-from hmfs.encoders.phash import PHASH
+from hmfs.encoders.thumbnails import THUMBNAILS
 from hmfs.encoders.pretrained import CLIP, DISTILBERT, PRETRAINED, RESNET50, VIT
 from hmfs.encoders.running import Meme, Running
 from hmfs.featurestore import HmfsError, Store, ingest
@@ -138,7 +138,7 @@ def test_processes_decode_what_threads_do_and_leave_nothing_behind(store, tmp_pa
     assert decoding_processes() == []
     for query in ("SELECT id, vit FROM memes", "SELECT id, reason FROM failures"):
         assert sql(store, query) == sql(by_threads, query)
-    hashes = [s.snapshot().memes([PHASH.feature.column]) for s in (store, by_threads)]
+    hashes = [s.snapshot().memes([THUMBNAILS.feature.column]) for s in (store, by_threads)]
     assert hashes[0] == hashes[1]
     assert hashes[0].column(0).null_count == 1
 

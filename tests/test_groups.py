@@ -1,55 +1,82 @@
 import io
 
 import numpy as np
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from PIL import Image, ImageDraw
+from lettering import write
+from PIL import Image, ImageOps
 
-from hmfs.encoders.phash import perceptual_hash
+from hmfs.encoders.thumbnails import thumbnail
 from hmfs.heads.folds import make_folds
 from hmfs.heads.rules import apply_rules
-from hmfs.queries.groups import (
-    REPOST_BITS,
-    TEMPLATE_BITS,
-    Identities,
-    find_groups,
-    occurs_in,
-    plain_caption,
-)
-
-A, B, C = 0, 2**32 - 1, 2**64 - 2**32
+from hmfs.queries import lookalikes
+from hmfs.queries.groups import Identities, Kin, find_groups, occurs_in
+from hmfs.queries.identities import plain_caption
 
 
 def memes(*rows):
     """From (file, picture, caption)."""
-    files, pictures, captions = zip(*rows, strict=True)
-    return Identities(list(files), list(pictures), [plain_caption(text) for text in captions])
+    files, pictures, texts = zip(*rows, strict=True)
+    small = [picture and thumbnail(picture) for picture in pictures]
+    return Identities(
+        list(files),
+        [plain_caption(text) for text in texts],
+        np.array([picture is not None for picture in pictures]),
+        lambda some: np.stack([small[meme] for meme in some]),
+    )
 
 
-def picture(seed):
+def picture(seed, caption=None):
     blobs = np.random.default_rng(seed).integers(256, size=(12, 12, 3), dtype=np.uint8)
-    return Image.fromarray(blobs).resize((400, 300), Image.Resampling.BICUBIC)
+    drawn = Image.fromarray(blobs).resize((400, 300), Image.Resampling.BICUBIC)
+    if caption:
+        write(drawn, caption, (200, 30), 30, outline="white")
+    return drawn
 
 
-def distance(one, other):
-    return (perceptual_hash(one) ^ perceptual_hash(other)).bit_count()
+def recompressed(original):
+    original.resize((200, 150)).save(file := io.BytesIO(), "JPEG", quality=30)
+    return Image.open(file)
 
 
-def test_the_hash_survives_resizing_recompression_and_a_caption():
-    for seed in range(5):
-        original, file, captioned = picture(seed), io.BytesIO(), picture(seed)
-        original.resize((170, 128)).save(file, "JPEG", quality=30)
-        ImageDraw.Draw(captioned).text((20, 10), "WHEN THE TEST PASSES", font_size=26)
-        assert distance(original, Image.open(file)) <= REPOST_BITS
-        assert distance(original, captioned) <= TEMPLATE_BITS
-        assert distance(original, picture(seed + 100)) > TEMPLATE_BITS
+A, B, C = map(picture, range(3))
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_pixels_alone_tell_a_repost_from_a_new_caption(seed):
+    original = picture(seed, "WHEN THE TEST PASSES")
+    pictures = [
+        original,
+        recompressed(original),
+        recompressed(ImageOps.crop(original, (16, 3, 8, 12))),
+        recompressed(ImageOps.expand(original, (30, 0, 12, 25), "white")),
+        picture(seed, "WHEN MY BUILD BREAKS"),
+        picture(seed),
+        picture(seed + 100, "WHEN THE TEST PASSES"),
+    ]
+    kin = Kin(memes(*((str(n), each, "") for n, each in enumerate(pictures))))
+    assert kin.reposts.tolist() == [0, 0, 0, 0, 1, 2, 3]
+    assert kin.pictures.tolist() == [0, 0, 0, 0, 0, 0, 1]
+
+
+def test_a_copy_with_no_caption_does_not_make_a_template_one_repost():
+    kin = Kin(memes(("a", A, "one joke"), ("a", A, ""), ("a", A, "something else")))
+    assert kin.reposts.tolist() == [0, 0, 1]
+
+
+def test_blank_pictures_match_only_in_the_same_grey():
+    blanks = [
+        Image.new("RGB", (9 + n, 1 + n), grey) for n, grey in enumerate(2 * ["white", "#000"])
+    ]
+    assert Kin(memes(*((str(b.size), b, "") for b in blanks))).reposts.tolist() == [0, 1, 0, 1]
 
 
 def test_a_shared_file_picture_or_caption_makes_a_group():
     groups = find_groups(
         memes(
             ("a", A, "one"),
-            ("b", A ^ 0b1111, "two"),
+            ("b", recompressed(A), "two"),
             ("c", B, "TWO!"),
             ("d", None, "three"),
             ("d", None, "four"),
@@ -74,27 +101,36 @@ def test_a_chain_does_not_swallow_the_set():
     assert (groups[::2] == groups[1::2]).all()
 
 
-def test_near_hashes_are_found_among_many():
-    random = np.random.default_rng(0)
-    hashes = random.integers(2**64, size=5000, dtype=np.uint64).tolist()
-    flips = [sum(1 << int(b) for b in random.choice(64, 8, replace=False)) for _ in range(300)]
-    hashes += [original ^ flip for original, flip in zip(hashes, flips, strict=False)]
-    groups = find_groups(memes(*((None, each, "") for each in hashes)))
-    assert (groups[:300] == groups[5000:]).all()
-    assert len(set(groups)) > 4990
+def test_reposts_are_found_among_many_uses_of_a_template_with_few_comparisons(monkeypatch):
+    monkeypatch.setattr(lookalikes, "_LEAF", 16)
+    random, pictures = np.random.default_rng(0), np.stack([thumbnail(A)] * 600)
+    pictures[:, 2:8] = random.integers(256, size=(600, 2, 16)).repeat(3, 1).repeat(3, 2)
+    pictures[500:] = (pictures[:100] + random.integers(3, size=(100, 48, 48))).clip(0, 255)
+    assert lookalikes.lookalikes(pictures.__getitem__, 600).shape[1] <= 5 * 600
+    files = [str(number) for number in range(600)]
+    kin = Kin(Identities(files, [""] * 600, np.ones(600, bool), pictures.__getitem__))
+    assert kin.reposts.tolist() == [*range(500), *range(100)]
+    assert set(kin.pictures) == {0}
 
 
 def test_a_repost_is_the_same_meme_and_not_just_its_template():
-    train = memes(("a", A, "we were told to stay at home all spring"), (None, None, "only words"))
-    cases = {
-        ("a", A, "read differently"): True,
-        ("b", A ^ 0b11, "We were told to stay at home all spring. imgflip"): True,
-        ("c", A ^ 0b11, "another joke on the template"): False,
-        ("d", B, "we were told to stay at home all spring"): False,
-        (None, None, "Only words"): True,
-        (None, None, ""): False,
-    }
-    assert occurs_in(memes(*cases), train).tolist() == list(cases.values())
+    caption, copy = "we were told to stay at home all spring", recompressed(A)
+    train = memes(("a", A, caption), (None, None, "only words"))
+    cases = [
+        (("a", A, "Wewere told  to STAY at home all spring!"), True),
+        (("a", A, "we were told to stay at work all winter"), False),
+        (("b", copy, "we wore tald to stay at home all spring. imgflip"), True),
+        (("c", copy, "another joke on the template"), False),
+        (("d", picture(0, "a watermark"), caption), True),
+        (("e", copy, ""), True),
+        (("f", B, caption), False),
+        ((None, None, caption), True),
+        ((None, None, "Only words"), True),
+        ((None, None, ""), False),
+    ]
+    assert [occurs_in(memes(meme), train)[0] for meme, _ in cases] == [
+        is_one for _, is_one in cases
+    ]
 
 
 @given(st.lists(st.tuples(st.integers(0, 2), st.integers(0, 30)), min_size=1), st.integers(2, 6))

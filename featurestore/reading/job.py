@@ -119,6 +119,8 @@ def ingest(
     sources = list(dict.fromkeys(map(_existing, paths)))
     plans: list[tuple[Merge, Labels]] = []
 
+    from ..reviewed import require_reviews_kept  # It builds on this package.
+
     with intake(store) as job:
         reader = Sources(job.store.snapshot(), options, job.unpack, progress)
         batches = reader.read(sources, None if images is None else _existing(images))
@@ -130,6 +132,8 @@ def ingest(
                 first = next((str(r) for batch in merged.batches for r in batch.rejections), "")
                 raise HmfsError(f"no row can be ingested. {first or 'All rows are blank'}.")
             plans[:] = [(merged, final_labels(snapshot, merged, options))]
+            if not overwrite:
+                require_reviews_kept(job.store.snapshot(), merged.labeller.scheme)
             return to_upsert(snapshot, *plans[0], options)
 
         counts = job.put(plan)

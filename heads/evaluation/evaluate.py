@@ -42,7 +42,7 @@ def evaluate(
     out-of-fold scores, never on the memes being measured. `report` names an HTML file to write.
     """
     from ...queries import Database
-    from .pages import check_report
+    from ...queries.pages import check_report
 
     if prevalence is not None and not 0 < prevalence < 1:
         raise HmfsError(

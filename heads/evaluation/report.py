@@ -1,18 +1,13 @@
 """One HTML page that needs no script, no network and no other file."""
 
-import io
 import os
-from base64 import b64encode
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cache
 
 import numpy as np
-from PIL import Image
 
-from ...encoders.images import decode
-from ...featurestore.errors import BadImage
 from ...featurestore import Store
+from ...queries.pages import PICTURE_PIXELS, inline_jpeg, pictures_of  # noqa: F401
 from .charts import Curves, curves
 from .metrics import LOWER_IS_BETTER, TITLES
 from .pages import write_page
@@ -21,7 +16,6 @@ from .scored import Scored
 from .tree import draw_tree
 
 ERRORS_SHOWN = 8  # of each kind
-PICTURE_PIXELS = 420
 CURVES_SHOWN = 8
 
 
@@ -39,15 +33,6 @@ class Mistake:
 def write_report(
     store: Store, result: Evaluation, scored: Sequence[Scored], path: str | os.PathLike[str]
 ) -> None:
-    @cache
-    def picture(image: str) -> str | None:
-        try:
-            small = decode(store.read_image(image), PICTURE_PIXELS)
-        except BadImage:
-            return None
-        small.thumbnail((PICTURE_PIXELS, PICTURE_PIXELS))
-        return inline_jpeg(small)
-
     write_page(
         __package__,
         path,
@@ -57,16 +42,10 @@ def write_report(
             for summary, each in zip(result.runs, scored, strict=True)
         ],
         charts=_charts(scored),
-        picture=picture,
+        picture=pictures_of(store),
         titles=TITLES,
         lower_is_better=LOWER_IS_BETTER,
     )
-
-
-def inline_jpeg(picture: Image.Image) -> str:
-    picture.info.clear()  # Or the file's comment would travel with the page.
-    picture.save(data := io.BytesIO(), "JPEG", quality=75)
-    return "data:image/jpeg;base64," + b64encode(data.getvalue()).decode()
 
 
 def _charts(scored: Sequence[Scored]) -> list[tuple[str, list[Curves]]]:
