@@ -10,7 +10,7 @@ from .output import print_json, progress_bars, say
 
 _MODELS = (
     "vit-roberta, cnn-gru, self-attention, cross-attention, visualbert, uniter, mmbt, oscar, "
-    "vilbert, lxmert or prompthate."
+    "vilbert, lxmert, prompthate, sarcasm-fusion or text."
 )
 _SETTINGS = "The model's (epochs=3, tune=lora, batch_size=8) or the run's (class_weight=balanced)."
 _BLENDING = "blend=search, rules=true, precision=0.9, recall=0.9 or class_weight=balanced."

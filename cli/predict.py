@@ -31,6 +31,10 @@ def predict(
     text: Annotated[
         list[str] | None, typer.Option(help="The caption. Repeat it to give one for each image.")
     ] = None,
+    column: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME=TEXT", help="Another column that the run reads."),
+    ] = None,
     split: Annotated[
         str | None, typer.Option(metavar="NAME", help="Score the stored memes of this split.")
     ] = None,
@@ -63,10 +67,10 @@ def predict(
     from ..featurestore import HmfsError
 
     if stdin:
-        if images or text or split or where or explain or output or challenge:
+        if images or text or column or split or where or explain or output or challenge:
             raise HmfsError(
                 "--stdin takes its images from stdin and answers on stdout. Leave out IMAGE, "
-                "--text, --split, --where, --explain, --output and --challenge."
+                "--text, --column, --split, --where, --explain, --output and --challenge."
             )
         paths = (os.fsdecode(line).removeprefix("\ufeff").strip() for line in sys.stdin.buffer)
         answers = heads.predict_stream(
@@ -80,6 +84,7 @@ def predict(
             run,
             *images or (),
             text=text,
+            columns=_columns(column or []),
             split=split,
             where=where,
             explain=explain,
@@ -127,6 +132,16 @@ def export(
     say(f"Score with: hmfs predict {shlex.quote(str(result.folder))} IMAGE --text CAPTION")
 
 
+def _columns(given: list[str]) -> dict[str, list[str]]:
+    columns: dict[str, list[str]] = {}
+    for each in given:
+        name, equals, text = each.partition("=")
+        if not equals:
+            raise typer.BadParameter(f"{each!r} is not NAME=TEXT.", param_hint="--column")
+        columns.setdefault(name.strip().lower(), []).append(text)
+    return columns
+
+
 def _print_answers(predictions: Iterable[Prediction], as_json: bool) -> None:
     """The Online Safety Prize's protocol, which has no way to say that there is no score."""
     for number, each in enumerate(predictions, 1):
@@ -161,13 +176,19 @@ def _print_explained(predictions: Sequence[Prediction]) -> None:
             say(f"{each.id}: score {each.score:.4f}, {each.column} {_spelt(each.label)}{rules}")
             effects = ", ".join(f"{name} {by:+.3f}" for name, by in explanation.effects.items())
             say(f"From {explanation.baseline:.3f} for the average training meme: {effects}")
-        if explanation.attention and explanation.attention.words:
-            most = sorted(explanation.attention.words, key=lambda pair: -pair[1])[:5]
-            say("Most attended words: " + ", ".join(f"{word} {share:.0%}" for word, share in most))
+        if attention := explanation.attention:
+            _print_shares("Most attended words", attention.words)
+            _print_shares("Most attended attributes", attention.attributes)
+            _print_shares("Weights of the inputs", attention.inputs.items())
         if precedents := explanation.precedents:
             say()
             rows = [(p.id, _spelt(p.label), p.similarity, _short(p.text)) for p in precedents]
             print_table(["precedent", each.column, "similarity", "caption"], rows)
+
+
+def _print_shares(title: str, shares: Iterable[tuple[str, float]]) -> None:
+    if most := sorted(shares, key=lambda pair: -pair[1])[:5]:
+        say(f"{title}: " + ", ".join(f"{name} {share:.0%}" for name, share in most))
 
 
 def _print_accounts(prediction: Prediction, explanation: Explanation) -> None:

@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 def study(
     name: Annotated[
-        str, typer.Argument(metavar="[STUDY]", help="eleven, or challenge for its ladder.")
+        str, typer.Argument(metavar="[STUDY]", help="eleven, challenge, persuasion or sarcasm.")
     ] = "eleven",
     only: Annotated[
         list[str] | None, typer.Option(metavar="1,3-5", help="Only these experiments.")

@@ -95,7 +95,8 @@ def _account(baseline: np.ndarray, effects: dict[str, np.ndarray], at: int) -> A
 
 def _input_of(feature: Feature) -> str:
     words = {"image": "image", "text": "caption"}
-    return " and ".join(words.get(name, name) for name in feature.reads) or feature.name
+    named = [words[name] for name in feature.reads if name in words] + feature.text_columns
+    return " and ".join(named) or feature.name
 
 
 def _effects(

@@ -1,10 +1,8 @@
 """Scores stored memes and new files."""
 
-import os
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -12,12 +10,11 @@ import pyarrow as pa
 
 from ..featurestore import HmfsError, Progress, Store, StoreLike, no_progress
 from ..featurestore.progress import log
-from ..featurestore.reading.cells import BadCell, to_text
-from ..featurestore.reading.paths import is_image
 from .endtoend.outputs import Attention
 from .evaluation.results import RULES_NOTE
 from .explain import Explanation
 from .explain import explain as explain_scores
+from .given import FileName, given_memes
 from .inputs import encode_inputs, new_attention, stored_attention
 from .run import Run
 from .scoring import RunLike, find_run, read_memes, with_threshold
@@ -26,7 +23,6 @@ from .submission import check_submission, write_submission
 if TYPE_CHECKING:
     from ..encoders import NewMeme
 
-FileName = str | os.PathLike[str]
 _Memes = tuple[list[str], np.ndarray, list[str | None], Iterator[Attention | None]]
 
 
@@ -67,6 +63,7 @@ def predict(
     run: RunLike,
     *images: FileName,
     text: str | Sequence[str] | None = None,
+    columns: Mapping[str, str | Sequence[str]] | None = None,
     split: str | None = None,
     where: str | None = None,
     explain: bool = False,
@@ -81,12 +78,13 @@ def predict(
     """Scores new memes (`images`, `text`) or stored ones (`split`, `where`), in order.
 
     `run` is a name in the store, or an exported folder, which needs no store. `text` is one caption
-    for every image, or one for each. `output` names a CSV, JSONL or Parquet file to write as well;
-    with `challenge`, its columns are `id,proba,label`, or for lists it is SemEval's JSON. With
-    `explain`, `drawing` names an HTML page for the attention of a model that has some.
+    for every image, or one for each, and so is each of the other `columns` that the run reads.
+    `output` names a CSV, JSONL or Parquet file to write as well; with `challenge`, its columns are
+    `id,proba,label`, or for lists it is SemEval's JSON. With `explain`, `drawing` names an HTML
+    page for the attention of a model that has some.
     """
-    texts = [text] if isinstance(text, str) else list(text or ())
-    if bool(images or texts) == (split is not None or where is not None):
+    stored = not (images or text or columns) and not isinstance(text, str)
+    if stored != (split is not None or where is not None):
         raise HmfsError(
             "predict scores either new memes or stored ones. "
             "Give IMAGE and --text, or else --split or --where."
@@ -101,11 +99,12 @@ def predict(
     if challenge and not (run.binary or run.lists):
         raise HmfsError(f"--challenge needs two classes, and {run.name!r} has more. Leave it out.")
 
-    stored = not (images or texts)
     if stored:
         ids, x, reasons, attention = _stored(store, run, split, where, progress)
     else:
-        ids, x, reasons, attention = _new(run, images, texts, progress)
+        ids, memes = given_memes(run, images, text, columns or {})
+        encoded = encode_inputs(run, memes, progress)
+        x, reasons, attention = encoded.x, encoded.reasons, new_attention(run, memes)
     if run.folder.parent == Store(store).runs.path:
         _warn_of_changes(store, run)
     probabilities = run.probabilities(x)
@@ -163,65 +162,6 @@ def _stored(
         log.warning(fact_and_step)
     ids = memes.rows["id"]
     return ids.to_pylist(), memes.x, memes.reasons, stored_attention(db, run, ids)
-
-
-def _new(run: Run, images: Sequence[FileName], texts: list[str], progress: Progress) -> _Memes:
-    from ..encoders import NewMeme
-
-    for feature in run.features:
-        if not feature.reads:
-            raise HmfsError(
-                f"{run.name!r} reads your own vectors, {feature.name!r}, which hmfs cannot compute "
-                "for a new meme. Ingest the meme with its vectors, then use --where."
-            )
-    files = [file for image in images for file in _image_files(image)]
-    # A text feature with a fallback finds the caption in the image when none is given.
-    readers = [f.fallback if f.fallback and not texts else f for f in run.features]
-    reads = {name for feature in readers for name in feature.reads}
-    if not texts and "image" not in reads:
-        raise HmfsError(f"{run.name!r} reads captions only. Give one with --text.")
-    if not files and "image" in reads:
-        raise HmfsError(f"{run.name!r} reads images. Give one: hmfs predict RUN IMAGE --text ...")
-    if not texts and "text" in reads:
-        log.warning(f"{run.name!r} reads captions too, and took them as empty. Give --text.")
-    if files and len(texts) <= 1:
-        texts = (texts or [""]) * len(files)
-    if files and len(texts) != len(files):
-        raise HmfsError(
-            f"the numbers of images ({len(files):,}) and captions ({len(texts):,}) differ. "
-            "Give one --text for each image, in order."
-        )
-    paths = [Path(file) for file in files] or [None] * len(texts)
-    memes = [NewMeme(path, _caption(text)) for path, text in zip(paths, texts, strict=True)]
-    encoded = encode_inputs(run, memes, progress)
-    # A file's name need not be UTF-8, but an id must be.
-    ids = [os.fsencode(file).decode(errors="backslashreplace") for file in files]
-    ids = ids or [f"text-{n + 1}" for n in range(len(texts))]
-    return ids, encoded.x, encoded.reasons, new_attention(run, memes)
-
-
-def _caption(text: str) -> str:
-    """The caption as `ingest` would store it."""
-    try:
-        return to_text(text) or ""
-    except BadCell as error:
-        raise HmfsError(f"{error}. Give another --text.") from None
-
-
-def _image_files(image: FileName) -> list[str]:
-    """The file as it was typed, or the images in a folder."""
-    path = Path(image)
-    if not os.path.exists(image):  # noqa: PTH110  (To Path, "" is the current folder.)
-        raise HmfsError(
-            f"there is no file '{image}'. Check the path. A caption goes after --text, and a "
-            "stored meme is chosen with --where \"id = '...'\"."
-        )
-    if not path.is_dir():
-        return [os.fspath(image)]
-    inside = (file for file in path.rglob("[!.]*") if is_image(file.name) and file.is_file())
-    if found := sorted(map(str, inside)):
-        return found
-    raise HmfsError(f"the folder '{image}' has no images. Name a folder that has, or a file.")
 
 
 def _assemble(

@@ -27,6 +27,10 @@ def record_memes(
     `judged` is a condition that narrows dev.
     """
     training = data.rows.append_column("probabilities", to_column(out_of_fold))
+    if run.text_columns:
+        rows = positions(training["id"], db.snapshot.memes(["id"])["id"])
+        for name, hashes in db.snapshot.column_hashes(run.features, rows).items():
+            training = training.append_column(name, hashes)
     pq.write_table(training, run.folder / TRAINING)
     if data.held_out:
         pq.write_table(pa.table({"id": data.held_out}), run.folder / HELD_OUT)

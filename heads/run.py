@@ -39,7 +39,7 @@ class Changes:
     deleted: int = 0
     relabelled: int = 0
     edited: int = 0
-    """Training memes with another image or caption."""
+    """Training memes with another image, caption or column that the run reads."""
     features: tuple[str, ...] = ()
     """Features whose current version is not the one that the run reads."""
     hierarchy: bool = False
@@ -130,6 +130,11 @@ class Run:
         """Whether the two answer one question. Lists may have met different labels in train."""
         same_classes = self.lists or self.classes == other.classes
         return same_classes and (self.target, self.hierarchy) == (other.target, other.hierarchy)
+
+    @property
+    def text_columns(self) -> list[str]:
+        """The files' columns that it reads besides the caption, which a new meme must bring."""
+        return sorted({name for feature in self.features for name in feature.text_columns})
 
     @property
     def tuned_on_dev(self) -> bool:
@@ -234,13 +239,15 @@ class Run:
         rows = positions(then["id"], now["id"])
         then, now = then.filter(rows >= 0), now.take(rows[rows >= 0])
         labels = now[self.target].to_pylist() if target else [None] * len(now)
-        edited = [differs(then[column], now[column]) for column in (IMAGE_HASH, TEXT_HASH)]
+        hashes = {name: now[name] for name in (IMAGE_HASH, TEXT_HASH)}
+        hashes |= snapshot.column_hashes(self.features, rows[rows >= 0])
+        edited = [differs(then[name], values) for name, values in hashes.items()]
         current = {feature.column for feature in snapshot.features.values()}
         read = [stored for feature in self.features for stored in stored_features(feature)]
         return Changes(
             deleted=self.rows - len(now),
             relabelled=sum(map(operator.ne, then["label"].to_pylist(), labels)),
-            edited=int(np.logical_or(*edited).sum()),
+            edited=int(np.logical_or.reduce(edited).sum()),
             features=tuple(f.name for f in read if f.column not in current),
             hierarchy=self.lists
             and self.target == "label"

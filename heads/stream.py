@@ -32,7 +32,7 @@ def predict_stream(
             "Use: hmfs predict RUN IMAGE..."
         )
     for feature in run.features:
-        if "image" not in (feature.fallback or feature).reads:
+        if feature.text_columns or "image" not in (feature.fallback or feature).reads:
             raise HmfsError(
                 f"--stdin gives pictures alone, from which {feature.name!r} cannot be computed. "
                 "Fit a run without that feature."

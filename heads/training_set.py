@@ -64,7 +64,9 @@ def read_training_set(
     hierarchy = find_hierarchy(db.snapshot, target)
     features = list(dict.fromkeys(map(db.feature, names or ())))
     if not features and names is not None:
-        features = _default_features(db, labelled, also)
+        features = _default_features(db, labelled, also, target)
+    if leaking := [feature.name for feature in features if target in feature.text_columns]:
+        raise HmfsError(f"{leaking[0]!r} is made from the target, {target!r}. Leave it out.")
     memes = _read(db, features, labelled)
     memes.require_embedded("training")
     usable = memes.present & np.isfinite(memes.x).all(axis=1)
@@ -160,9 +162,12 @@ def _dev(
     return x[usable], y[usable]
 
 
-def _default_features(db: Database, memes: pa.Table, also: Sequence[str]) -> list[Feature]:
+def _default_features(
+    db: Database, memes: pa.Table, also: Sequence[str], target: str
+) -> list[Feature]:
     snapshot = db.snapshot
     vectors = {n: f for n, f in snapshot.features.items() if vector_width(snapshot.kind(f))}
+    vectors = {name: f for name, f in vectors.items() if target not in f.text_columns}
     if not vectors:
         raise HmfsError("the store has no features to learn from. Run: hmfs embed")
     has_pair = all(name in vectors for name in DEFAULT_FEATURES)

@@ -11,7 +11,8 @@ from toys import Toy, vector_of
 from hmfs.encoders import NewMeme, embed, encode
 from hmfs.encoders.tweets import normalise_tweet
 from hmfs.featurestore import HmfsError, compact
-from hmfs.queries import sql
+from hmfs.heads import Run, fit, predict
+from hmfs.queries import Database, sql
 
 TAGS = [["dog", "grass"], ["dog", "grass"], [], None, ["cat", None]]
 READ = ["dog, grass", "dog, grass", "", "", "cat"]
@@ -85,6 +86,46 @@ def test_a_new_meme_gets_the_stored_vector_or_is_told_what_it_lacks(tagged):
     assert encode([feature], new).x.tolist() == of(READ[:2])
     with pytest.raises(HmfsError, match="--column Tags=TEXT"):
         encode([feature], [NewMeme(text="a caption")])
+
+
+@pytest.fixture
+def fitted(store):
+    """The label follows the column `kind`."""
+    ids, kinds = [f"m{n}" for n in range(40)], ["cat", "dog"] * 20
+    put(store, {"id": ids, "text": ids, "kind": kinds, "label": [0, 1] * 20})
+    embed(store, Toy(), column=["text", "kind"])
+    return fit(store, "logistic", name="run", trials=0).run
+
+
+def test_a_run_scores_new_memes_with_their_columns_and_notices_an_edit(store, fitted, hmfs):
+    texts, kinds = ("--text", "a", "--text", "b"), ("--column", "Kind=dog", "--column", "kind=cat")
+    scored = hmfs("predict", fitted, *texts, *kinds, "--explain", "--json").json
+    assert [each["label"] for each in scored] == [1, 0]
+    assert list(scored[0]["explanation"]["effects"]) == ["caption", "kind"]
+    edited = Run.open(store, fitted).training()["id"][0].as_py()
+    put(store, {"id": [edited], "kind": ["bird"]})
+    assert Run.open(store, fitted).changes(Database(store)).edited == 1
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"text": "a"}, "Add: --column kind=TEXT"),
+        ({"columns": {"kind": "dog"}}, "Give one with --text"),
+        ({"text": "a", "columns": {"knd": "dog"}}, "Did you mean 'kind'"),
+        ({"text": "a", "columns": {"kind": ["dog", "cat"]}}, "for each meme"),
+    ],
+)
+def test_predict_says_what_a_new_meme_lacks(store, fitted, given, message):
+    with pytest.raises(HmfsError, match=message):
+        predict(store, fitted, **given)
+
+
+def test_no_head_learns_a_column_from_that_columns_own_vector(store, fitted):
+    result = fit(store, "logistic", target="kind", trials=0, settings={"positive": "dog"})
+    assert result.features == ["words"]
+    with pytest.raises(HmfsError, match="made from the target"):
+        fit(store, "logistic", target="kind", features=["words_kind"])
 
 
 @pytest.mark.usefixtures("tiny_models")

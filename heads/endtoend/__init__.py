@@ -12,4 +12,6 @@ BUILT_IN = {
     "vilbert": "two_stream:Vilbert",
     "lxmert": "two_stream:Lxmert",
     "prompthate": "prompthate:PromptHate",
+    "sarcasm-fusion": "sarcasm:SarcasmFusion",
+    "text": "text:Text",
 }

@@ -13,7 +13,7 @@ from ...featurestore import HmfsError
 from ..estimators.loop import Tensors
 from ..settings import Chance, Flag, Positive, whole
 from .block import Block
-from .model import Facts, Meme, Network
+from .model import Facts, Looks, Meme, Network
 from .scratch import FromScratch
 from .sides import Side, TwoSided, perceptron
 from .towers import Pretrained
@@ -58,13 +58,13 @@ class Fused(TwoSided):
         words = self.to_words(self.text(batch))
         return self.classifier(self.fuse(cells, words, batch["mask"], seen))
 
-    def attention(self, meme: Meme, batch: Tensors) -> tuple[Tensor, list[tuple[str, float]]]:
+    def attention(self, meme: Meme, batch: Tensors) -> Looks:
         self(batch, seen := [])
         received, length = self.received(seen), batch["mask"].shape[1]
         cells, tokens = received[:-length], received[-length:]
         side = math.isqrt(len(cells))  # ViT's first token is no cell.
         words = [(word, float(tokens[at].sum())) for word, at in self.text.words(meme.caption)]
-        return cells[-side * side :].view(side, side), words
+        return Looks(cells[-side * side :].view(side, side), words)
 
 
 class OneStream(Fused):
@@ -112,11 +112,7 @@ class SelfAttention(FromScratch, Pretrained):
             raise HmfsError(
                 f"{self.heads} heads cannot share a width of {self.width}. Set heads=8."
             )
-        if self.pretrained:
-            return super().suited_to(device)
-        if self.tune or self.layers or self.tower_rate or self.text_encoder != "roberta":
-            raise HmfsError("from scratch there are no towers to set. Add: --set pretrained=true")
-        return self
+        return super().suited_to(device) if self.pretrained else self.without_towers()
 
     def survey(self, memes: Iterable[Meme], y: np.ndarray) -> Facts:
         return self.recipes() if self.pretrained else super().survey(memes, y)

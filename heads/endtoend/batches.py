@@ -2,7 +2,8 @@
 
 import json
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import islice
@@ -22,6 +23,9 @@ from .memes import Unopened
 from .model import Arrays, Meme, Network
 
 SHARD = 32
+_WINDOW = 16 * SHARD
+"""Among this many memes, enough have the same length to fill batches."""
+_POOLED = 50
 
 
 def opened(meme: Unopened, with_picture: bool) -> Meme:
@@ -29,7 +33,30 @@ def opened(meme: Unopened, with_picture: bool) -> Meme:
     if meme.reason:
         raise BadInput(meme.reason)
     picture = picture_of(meme.input) if with_picture else None
-    return Meme(meme.id, picture, " ".join(meme.input.text.split()), meme.features)
+    return Meme(meme.id, picture, " ".join(meme.input.text.split()), meme.features, meme.columns)
+
+
+def window(network: Network) -> int:
+    """How many memes `unpadded` is given at once."""
+    return _WINDOW if network.by_length else 1
+
+
+def unpadded(
+    work: Callable[[Tensors], Tensors], memes: list[Tensors | str], most: int = SHARD
+) -> list[Tensors | str]:
+    """Works on batches of one. Those of one shape go together, so that none is ever padded."""
+    alike, done = defaultdict(dict), list(memes)
+    for place, meme in enumerate(memes):
+        if not isinstance(meme, str):
+            alike[tuple(tensor.shape for tensor in meme.values())][place] = meme
+    for group in alike.values():
+        for start in range(0, len(group), most):
+            places = list(group)[start : start + most]
+            names = group[places[0]]
+            batch = work({name: torch.cat([group[at][name] for at in places]) for name in names})
+            for row, place in enumerate(places):
+                done[place] = {name: tensor[row : row + 1] for name, tensor in batch.items()}
+    return done
 
 
 def prepared(
@@ -37,26 +64,26 @@ def prepared(
 ) -> Iterator[Tensors | str]:
     """For each meme, the frozen part's output as a batch of one, or why there is none."""
 
-    def arrays(meme: Unopened) -> Arrays | str:
+    def arrays(meme: Unopened) -> Tensors | str:
         try:
-            return network.arrays(opened(meme, with_picture))
+            return to_tensors(collate([network.arrays(opened(meme, with_picture))]), machine.device)
         except BadInput as error:
             return str(error)
 
-    def frozen(meme: Arrays | str) -> Tensors | str:
-        if isinstance(meme, str):
-            return meme
+    def frozen(batch: Tensors) -> Tensors:
         with torch.no_grad(), mixed_precision(machine.device, machine.half):
-            return network.frozen(to_tensors(collate([meme]), machine.device))
+            return network.frozen(batch)
 
-    def decoded(waiting: Iterator[Unopened]) -> Iterator[Arrays | str]:
+    def decoded(waiting: Iterator[Unopened]) -> Iterator[Tensors | str]:
         with ThreadPoolExecutor(min(Hardware().cores, 8)) as pool:
             while some := list(islice(waiting, SHARD)):
                 yield from pool.map(arrays, some)
 
     network.eval()
     with machine.narrowed(network):
-        yield from map(frozen, decoded(iter(memes)))
+        ready = decoded(iter(memes))
+        while some := list(islice(ready, window(network))):
+            yield from unpadded(frozen, some)
 
 
 def to_arrays(alone: Tensors) -> Arrays:
@@ -95,6 +122,17 @@ class Cache:
             with safe_open(self._file(shard), "numpy") as file:
                 reasons += json.loads(file.metadata()["reasons"])
         return reasons
+
+    def lengths(self) -> np.ndarray:
+        """Each meme's count of tokens."""
+        lengths = np.zeros(len(self), int)
+        for start in range(0, len(lengths), SHARD):
+            with safe_open(self._file(start // SHARD), "numpy") as file:
+                for key in file.keys():  # noqa: SIM118
+                    place, _, name = key.partition("/")
+                    if name == "mask":
+                        lengths[start + int(place)] = file.get_slice(key).get_shape()[0]
+        return lengths
 
     def extend(self, memes: Iterator[Tensors | str]) -> Iterator[int]:
         """Yields how many it holds, as that grows."""
@@ -136,6 +174,8 @@ class Epochs:
     size: int
     seed: int
     state: State
+    lengths: np.ndarray | None = None
+    """Row for row with `numbers`, if memes of like length are to share a batch."""
 
     def __len__(self) -> int:
         return math.ceil(len(self.numbers) / self.size)
@@ -143,8 +183,22 @@ class Epochs:
     def __iter__(self) -> Iterator[Batch]:
         random = np.random.default_rng([self.seed, self.state.epoch])
         parts = np.array_split(random.permutation(len(self.numbers)), len(self))
+        if self.lengths is not None:
+            parts = _by_length(parts, self.lengths, random)
         seeds = random.integers(2**63, size=len(parts)).tolist()
         for place in range(self.state.batch, len(parts)):
             torch.manual_seed(seeds[place])
             labels = {name: array[parts[place]] for name, array in self.labels.items()}
             yield self.cache.batch(self.numbers[parts[place]]) | labels
+
+
+def _by_length(
+    parts: list[np.ndarray], lengths: np.ndarray, random: np.random.Generator
+) -> list[np.ndarray]:
+    """Deals each run of batches again by length, so that batch-mates still differ by epoch."""
+    dealt = []
+    for start in range(0, len(parts), _POOLED):
+        pooled = parts[start : start + _POOLED]
+        rows = np.concatenate(pooled)
+        dealt += np.array_split(rows[np.argsort(lengths[rows], kind="stable")], len(pooled))
+    return [dealt[place] for place in random.permutation(len(dealt))]

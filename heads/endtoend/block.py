@@ -7,6 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
+_SHORT = 64
+
 
 class Block(nn.Module):
     """Attention, then a feed-forward network. ViT normalises before each, and BERT after."""
@@ -57,11 +59,17 @@ class Block(nn.Module):
         parts = self.query(x), self.key(context), self.value(context)
         query, key, value = (part.unflatten(2, (self.heads, -1)).transpose(1, 2) for part in parts)
         allowed = None if mask is None else mask[:, None, None]
-        if seen is not None:
+        # On a CPU, the fused kernel's backward pass is slow for short sequences.
+        short = query.is_cpu and query.requires_grad and key.shape[2] <= _SHORT
+        if seen is not None or short:
             scores = query @ key.mT / key.shape[-1] ** 0.5
             scores = scores if allowed is None else scores.masked_fill(~allowed, -torch.inf)
-            seen.append(scores.softmax(dim=-1).mean(dim=1))
-        mixed = functional.scaled_dot_product_attention(query, key, value, allowed)
+            shares = scores.softmax(dim=-1)
+            if seen is not None:
+                seen.append(shares.mean(dim=1))
+            mixed = shares @ value
+        else:
+            mixed = functional.scaled_dot_product_attention(query, key, value, allowed)
         return self.dropout(self.mix(mixed.transpose(1, 2).flatten(2)))
 
     def _feed(self, x: Tensor) -> Tensor:

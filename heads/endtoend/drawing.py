@@ -7,7 +7,9 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from ...encoders.images import BadImage, decode, read_image
+from ...encoders.images import decode
+from ...featurestore.errors import BadImage
+from ...featurestore.images import read_image
 from ..evaluation.pages import check_report, write_page
 from ..evaluation.report import PICTURE_PIXELS, inline_jpeg
 from ..predict import Prediction
@@ -28,17 +30,25 @@ def draw_attention(
 
 
 def _shown(prediction: Prediction, attention: Attention) -> dict[str, Any]:
-    most = max((share for _, share in attention.words), default=1)
     return {
         "prediction": prediction,
         "picture": _glowing(attention),
-        "peak": np.max(attention.picture) * np.size(attention.picture),
-        "words": [(word, share, share / most) for word, share in attention.words],
+        "peak": np.max(attention.picture, initial=0) * np.size(attention.picture),
+        "words": _marked(attention.words),
+        "attributes": _marked(attention.attributes),
+        "inputs": attention.inputs,
     }
+
+
+def _marked(words: list[tuple[str, float]]) -> list[tuple[str, float, float]]:
+    most = max((share for _, share in words), default=0) or 1
+    return [(word, share, share / most) for word, share in words]
 
 
 def _glowing(attention: Attention) -> str | None:
     """The picture in grey, and in orange where the attention is above an even share."""
+    if not (attention.image and attention.picture):
+        return None
     try:
         picture = decode(read_image(attention.image), PICTURE_PIXELS)
     except BadImage:

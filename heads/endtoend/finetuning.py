@@ -4,7 +4,7 @@ import hashlib
 import json
 import shutil
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -13,9 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ...encoders import embed
-from ...encoders.ocr import OCR
 from ...featurestore import Feature, HmfsError, Progress, Store, StoreLike, no_progress, unknown
-from ...featurestore.arrays import mask
+from ...featurestore.arrays import mask, positions
 from ...featurestore.features import KEY_COLUMNS, uncaptioned
 from ...featurestore.refresh import refresh_images
 from ...featurestore.views import ROW, identifier, literal
@@ -30,11 +29,12 @@ from ..settings import Flag, Kind, check_settings
 from ..target import find_target
 from ..training_set import TrainingSet, read_training_set
 from .curve import PLOT, Epoch, plot_curve
+from .inputs import network_feature, offer_of, sized
 from .job import Job
 from .machine import Machine, explaining_memory
 from .memes import stored_memes
 from .model import Model, find_model
-from .outputs import NETWORK, keep_outputs, stored_features
+from .outputs import input_hashes, keep_outputs, stored_features
 from .saved import Scorer, save_network, with_weights
 
 _ONLY_FOR_HEADS = {"pseudo_labels", "pseudo_split", "blend"}
@@ -77,15 +77,19 @@ def finetune(
     request = Request(name, target, seed, where, given, options, judged=judged)
     request.check(store)
     with store.writing():
-        request = replace(request, target=find_target(store.snapshot(), target))
-        network = _feature(Database(store), model, chosen, seed)
+        db = Database(store)
+        target = find_target(db.snapshot, target)
+        offer = offer_of(db, target, where)
+        chosen, options = sized(chosen.offered(offer), options, given, offer.train)
+        request = replace(request, target=target, options=options)
+        network = network_feature(db, model, chosen, target, seed)
         _bring_up_to_date(store, network, request, progress)
         db = Database(store)
         # The folds ignore the seed, so that runs can be compared and blended on the same fold.
         data = read_training_set(db, None, request.target, where, options, 0, progress)
         outputs = {"classes": len(data.classes)} | ({"lists": True} if data.examples.lists else {})
         network = replace(network, recipe=network.recipe | outputs)
-        key = _key(network, data, machine)
+        key = _key(db, network, data, machine)
         with store.lock(f"finetune-{key}", waiting_for="the same finetune"):
             workspace = store.runs.workspace(key)
             with explaining_memory(chosen, machine):
@@ -113,19 +117,6 @@ def _settle(kind: type[Model], given: dict[str, Any]) -> tuple[Model, Options, M
     return made(kind).suited_to(machine.device), split_settings(given)[0], machine
 
 
-def _feature(db: Database, name: str, model: Model, seed: int) -> Feature:
-    stored = [db.feature(feature) for feature in model.features]
-    recipe = {
-        "kind": NETWORK,
-        "settings": asdict(model),
-        "seed": seed,
-        "picture": "image" in model.reads,
-        "features": [feature.to_json() for feature in stored],
-    }
-    reads = sorted({*model.reads, *(each for feature in stored for each in feature.reads)})
-    return Feature(name, recipe, tuple(reads), fallback=OCR.feature if "text" in reads else None)
-
-
 def _bring_up_to_date(store: Store, network: Feature, request: Request, progress: Progress) -> None:
     """Notices changed images, and reads the text in those that have a label and no caption."""
     label = {"y": identifier(request.target)}
@@ -137,12 +128,14 @@ def _bring_up_to_date(store: Store, network: Feature, request: Request, progress
         embed(store, network.fallback, where=where, progress=progress)
 
 
-def _key(network: Feature, data: TrainingSet, machine: Machine) -> str:
+def _key(db: Database, network: Feature, data: TrainingSet, machine: Machine) -> str:
     """Equal for jobs that prepare the same memes in the same way, whatever their schedules."""
     schedule = {each.name for each in fields(Model)}
     settings = {k: value for k, value in network.recipe["settings"].items() if k not in schedule}
     prepared = replace(network, recipe=network.recipe | {"settings": settings})
-    about = [prepared.to_json(), str(machine), data.rows.to_pydict()]
+    rows = positions(data.rows["id"], db.snapshot.memes(["id"])["id"])
+    hashes = input_hashes(db.snapshot, network, rows)
+    about = [prepared.to_json(), str(machine), data.rows.to_pydict(), hashes.to_pydict()]
     return hashlib.sha256(json.dumps(about, default=str).encode()).hexdigest()[:16]
 
 

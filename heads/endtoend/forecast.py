@@ -44,7 +44,7 @@ def try_out(
         return min(repeat(lambda: (work(), machine.wait()), number=1, repeat=2))
 
     def prepare(some: Sequence[Unopened], on: Machine) -> list[Arrays]:
-        ready = prepared(network, some, "image" in model.reads, on)
+        ready = prepared(network, some, "image" in model.inputs().reads, on)
         return [to_arrays(meme) for meme in ready if not isinstance(meme, str)]
 
     def step(some: Sequence[Arrays]) -> None:

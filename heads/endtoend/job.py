@@ -4,6 +4,7 @@ import hashlib
 import json
 import shutil
 from dataclasses import asdict, dataclass, replace
+from itertools import islice
 from pathlib import Path
 
 import numpy as np
@@ -11,18 +12,18 @@ import torch
 
 from ...featurestore import Feature, HmfsError, Progress
 from ...featurestore.arrays import positions
-from ...featurestore.features import KEY_COLUMNS
 from ...featurestore.progress import log
 from ...queries import Database
 from ..crossfit import Examples
 from ..estimators.loop import learnt, restore
 from ..link import indicators, varies
 from ..training_set import TrainingSet, count_left_out, spelt
-from .batches import Cache, opened, prepared
+from .batches import Cache, opened, prepared, window
 from .forecast import duration, try_out
 from .machine import Machine
 from .memes import stored_memes
 from .model import Facts, Model, Network
+from .outputs import input_hashes
 from .saved import build
 from .training import Trained, Trainer
 
@@ -105,10 +106,14 @@ class Job:
         log.info(f"Expected time: {duration(seconds)} if it runs to epoch {epochs}.")
 
     def _fill(self, cache: Cache, network: Network, rows: np.ndarray) -> list[str | None]:
-        memes = stored_memes(self.db, self.feature, rows[len(cache) :])
-        ready = prepared(network, memes, "image" in self.model.reads, self.machine)
-        for held in cache.extend(ready):
-            self.progress("preparing", held, len(rows))
+        # A resumed job prepares the same memes together, so that they round in the same way.
+        done = len(cache)
+        start = done if done == len(rows) else done - done % window(network)
+        memes = stored_memes(self.db, self.feature, rows[start:])
+        ready = prepared(network, memes, self.feature.recipe["picture"], self.machine)
+        for held in cache.extend(islice(ready, done - start, None)):
+            if held % window(network) == 0 or held == len(rows):
+                self.progress("preparing", held, len(rows))
         return cache.reasons()
 
     def _prepare_dev(
@@ -116,7 +121,7 @@ class Job:
     ) -> tuple[Cache, tuple[np.ndarray, np.ndarray]]:
         """A cache of dev, with the numbers and classes of the memes that could be read."""
         log.info("Dev is watched in place of a fold of train.")
-        inputs = json.dumps(self.db.snapshot.take(["id", *KEY_COLUMNS], x[:, 0]).to_pydict())
+        inputs = json.dumps(input_hashes(self.db.snapshot, self.feature, x[:, 0]).to_pydict())
         cache = Cache(self.workspace / f"dev-{hashlib.sha256(inputs.encode()).hexdigest()[:16]}")
         cache.folder.mkdir(exist_ok=True)
         kept = np.flatnonzero([not reason for reason in self._fill(cache, network, x[:, 0])])

@@ -1,7 +1,8 @@
 """What a network reads of each meme, from a store or from new files, but for decoding its image."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -10,6 +11,7 @@ from ...encoders import NewMeme
 from ...encoders.new_memes import as_input, encode_values
 from ...encoders.running import Meme as Input
 from ...featurestore import Feature
+from ...featurestore.texts import as_text
 from ...queries import Database
 from ...queries.absence import reasons_absent, require_embedded
 from .outputs import stored_features
@@ -24,6 +26,7 @@ class Unopened:
     features: Mapping[str, pa.Scalar]
     reason: str | None
     """Why it lacks a feature, or the text in its picture."""
+    columns: Mapping[str, str] = field(default_factory=dict)
 
 
 def stored_memes(
@@ -31,6 +34,7 @@ def stored_memes(
 ) -> Iterator[Unopened]:
     """Refuses memes that `embed` has not seen. The rest are read a page at a time."""
     snapshot, features = db.snapshot, stored_features(network)
+    snapshot.require_columns(network)
     gaps = [reasons_absent(snapshot, feature, rows) for feature in features]
     for feature, reasons in zip(features, gaps, strict=True):
         require_embedded(snapshot, feature, reasons, what)
@@ -40,7 +44,9 @@ def stored_memes(
         unread = ~snapshot.covered(ocr)[rows]
 
     def page(part: slice) -> Iterator[Unopened]:
-        memes = snapshot.take(["id", "image", "text"], rows[part]).to_pylist()
+        memes = snapshot.take(
+            ["id", "image", "text", *network.text_columns], rows[part]
+        ).to_pylist()
         values = {feature.name: snapshot.values(feature, rows[part]) for feature in features}
         texts = snapshot.values(ocr, rows[part]) if ocr and not unread[part].all() else []
         for place, meme in enumerate(memes):
@@ -48,7 +54,7 @@ def stored_memes(
             given = Input(image, meme["text"] or "")
             reason = next(filter(None, (gap[part][place] for gap in gaps)), None)
             own = {name: column[place] for name, column in values.items()}
-            unopened = Unopened(meme["id"], given, own, reason)
+            unopened = Unopened(meme["id"], given, own, reason, _texts(network, meme, own))
             is_read = not given.text and not unread[part][place]
             yield _with_text(unopened, texts[place]) if is_read else _captioned(unopened, ocr)
 
@@ -63,7 +69,21 @@ def new_memes(network: Feature, memes: Sequence[NewMeme]) -> Iterator[Unopened]:
         for place, meme in enumerate(page):
             own = {f.name: each.values[place] for f, each in zip(features, encoded, strict=True)}
             reason = next(filter(None, (each.errors[place] for each in encoded)), None)
-            yield _captioned(Unopened("", as_input(meme), own, reason), network.fallback)
+            given = {name: as_input(meme, name).text for name in network.text_columns}
+            unopened = Unopened("", as_input(meme), own, reason, _texts(network, given, own))
+            yield _captioned(unopened, network.fallback)
+
+
+def _texts(
+    network: Feature, columns: Mapping[str, Any], features: Mapping[str, pa.Scalar]
+) -> dict[str, str]:
+    """The other texts, from wherever the network took each when it was trained."""
+    texts = {}
+    for name, source in network.recipe.get("columns", {}).items():
+        of_file = "column" in source
+        value = columns[source["column"]] if of_file else features[source["feature"]].as_py()
+        texts[name] = " ".join(as_text(value).split())
+    return texts
 
 
 def _captioned(meme: Unopened, ocr: Feature | None) -> Unopened:

@@ -4,9 +4,9 @@ Reading memes, batching, caching, training, saving and scoring belong to the fra
 """
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import import_module
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -17,11 +17,52 @@ from torch import Tensor, nn
 from ...featurestore import unknown
 from ..estimators.loop import Tensors
 from ..estimators.networks import class_loss
-from ..settings import Amount, Chance, Count, Positive, whole
+from ..settings import Amount, Chance, Count, Kind, Positive, whole
 from . import BUILT_IN
 
 Arrays = dict[str, np.ndarray]
 Facts = dict[str, Any]
+
+
+def listed(names: str | list[str] | None) -> list[str]:
+    """A setting that is typed as `a,b`."""
+    parts = names.split(",") if isinstance(names, str) else names or []
+    return list(dict.fromkeys(part.strip().lower() for part in parts if part.strip()))
+
+
+NAMES = Kind(
+    "names with commas between",
+    lambda v: isinstance(v, str | list) and all(isinstance(n, str) for n in v) and bool(listed(v)),
+)
+
+
+class Offer(NamedTuple):
+    """What a store has, for a model whose default is to read all that it can."""
+
+    images: bool
+    """Whether most labelled memes have one."""
+    columns: set[str]
+    """The files' text columns, in lower case."""
+    train: int
+    """How many memes there are to learn from."""
+
+
+class Inputs(NamedTuple):
+    reads: tuple[str, ...]
+    features: tuple[str, ...]
+    columns: tuple[str, ...] = ()
+    """Other texts, as `embed --column` takes them: a file's column, or what an encoder wrote."""
+
+
+@dataclass
+class Looks:
+    """Where a network looked in one meme. Weights need not add up to 1."""
+
+    cells: Tensor | None = None
+    """A grid over the picture."""
+    words: list[tuple[str, float]] = field(default_factory=list)
+    attributes: list[tuple[str, float]] = field(default_factory=list)
+    inputs: dict[str, float] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -33,10 +74,15 @@ class Meme:
     """With white space collapsed. Where a meme has none, what `ocr` read."""
     features: Mapping[str, pa.Scalar]
     """The values of the model's `features`, by name."""
+    columns: Mapping[str, str] = field(default_factory=dict)
+    """The other texts that the model reads, by name."""
 
 
 class Network(nn.Module):
     """Only its buffers and the weights that require a gradient are saved. `build` does the rest."""
+
+    by_length: bool = False
+    """Whether a meme is just a few words, so that only batches of like length keep a CPU busy."""
 
     def arrays(self, meme: Meme) -> Arrays:
         """One meme's inputs. Called once for each, on several threads.
@@ -46,7 +92,7 @@ class Network(nn.Module):
         raise NotImplementedError
 
     def frozen(self, batch: Tensors) -> Tensors:
-        """The part that never learns. It runs once for each meme, alone, and is cached."""
+        """The part that never learns. It runs once for each meme, unpadded, and is cached."""
         return batch
 
     def forward(self, batch: Tensors) -> Tensor:
@@ -61,8 +107,8 @@ class Network(nn.Module):
         """The learning rate of each part that has its own."""
         return {}
 
-    def attention(self, meme: Meme, batch: Tensors) -> tuple[Tensor, list[tuple[str, float]]]:
-        """Optional: where it looked in one meme, as a grid over the picture and word by word."""
+    def attention(self, meme: Meme, batch: Tensors) -> Looks:
+        """Optional, for `predict --explain`."""
         raise NotImplementedError
 
 
@@ -83,10 +129,20 @@ class Model:
     """The stored features that it reads, such as `regions`."""
     smaller: ClassVar[str] = "max_tokens=32"
     """The setting to suggest when even a batch of one does not fit in memory."""
+    enough: ClassVar[int | None] = None
+    """How many memes it needs to be shown, if a large train is to get fewer `epochs`."""
 
     def suited_to(self, device: torch.device) -> Self:
         """With a value for each setting whose default depends on the hardware."""
         return self
+
+    def offered(self, offer: Offer) -> Self:
+        """With a value for each setting whose default depends on the store."""
+        return self
+
+    def inputs(self) -> Inputs:
+        """Override this where the settings decide what is read."""
+        return Inputs(self.reads, self.features)
 
     def survey(self, memes: Iterable[Meme], y: np.ndarray) -> Facts:
         """What `build` needs to know of the training memes, which come without their pictures.

@@ -17,7 +17,7 @@ from safetensors import SafetensorError
 from ...encoders import Encoded
 from ...featurestore import Feature, HmfsError, Progress
 from ..estimators.loop import Tensors, restore
-from .batches import SHARD, opened, prepared
+from .batches import SHARD, opened, prepared, unpadded, window
 from .checkpoints import read_tensors, write_tensors
 from .machine import Machine
 from .memes import Unopened
@@ -57,7 +57,7 @@ def save_network(folder: Path, network: Feature, facts: Facts, folds: Sequence[T
 
 @dataclass(frozen=True)
 class Scorer:
-    """Scores each meme alone and in float32, so that neither its batch nor the machine matters."""
+    """Scores memes unpadded and in float32, so that neither their batch nor the machine matters."""
 
     feature: Feature
     network: Network
@@ -78,11 +78,13 @@ class Scorer:
     def outputs(self, memes: Iterable[Unopened], count: int, progress: Progress) -> Encoded:
         """The logits, averaged over the folds' networks."""
         x, reasons = np.zeros((count, self.feature.recipe["classes"]), np.float32), []
+        lists = self.feature.recipe.get("lists", False)
         ready = prepared(self.network, memes, self.reads_picture, self.machine)
-        while some := list(islice(ready, SHARD)):
+        while some := list(islice(ready, max(SHARD, window(self.network)))):
             for _ in self._each_fold():
-                for row, meme in enumerate(some, len(reasons)):
-                    x[row] += np.nan if isinstance(meme, str) else self._output(meme)
+                for row, meme in enumerate(self._scored(some), len(reasons)):
+                    unread = isinstance(meme, str)
+                    x[row] += np.nan if unread else as_outputs(meme["logits"], lists)[0]
             reasons += [meme if isinstance(meme, str) else None for meme in some]
             progress(f"scoring with {self.feature.name}", len(reasons), count)
         return Encoded(x / len(self.folds), reasons)
@@ -94,10 +96,11 @@ class Scorer:
         if isinstance(batch, str):
             return None
         with torch.no_grad():
-            cells, words = self.network.attention(opened(meme, False), batch)
-        total = sum(weight for _, weight in words) or 1
-        shares = [(word, weight / total) for word, weight in words]
-        return Attention(str(meme.input.image), (cells / cells.sum()).tolist(), shares)
+            looks = self.network.attention(opened(meme, False), batch)
+        cells = [] if looks.cells is None else (looks.cells / looks.cells.sum()).tolist()
+        image = str(meme.input.image) if cells else None
+        words, attributes = _shares(looks.words), _shares(looks.attributes)
+        return Attention(image, cells, words, attributes, looks.inputs)
 
     def _each_fold(self) -> Iterator[None]:
         for weights in self.folds:
@@ -106,8 +109,14 @@ class Scorer:
             yield
 
     @torch.no_grad()
-    def _output(self, meme: Tensors) -> np.ndarray:
-        return as_outputs(self.network(meme), self.feature.recipe.get("lists", False))[0]
+    def _scored(self, memes: list[Tensors | str]) -> list[Tensors | str]:
+        most = SHARD if self.network.by_length else 1
+        return unpadded(lambda batch: {"logits": self.network(batch)}, memes, most)
+
+
+def _shares(words: list[tuple[str, float]]) -> list[tuple[str, float]]:
+    total = sum(weight for _, weight in words) or 1
+    return [(word, weight / total) for word, weight in words]
 
 
 def load_scorer(folder: Path, network: Feature) -> Scorer:

@@ -29,10 +29,10 @@ def multiple_of(step: int, high: int) -> Kind:
     return Kind(f"a multiple of {step} up to {high:,}", lambda v: within(v) and v % step == 0)
 
 
-def vocabulary(memes: Iterable[Meme]) -> Facts:
-    """The words of two captions or more, as hashes, so that the run quotes no meme."""
-    seen = Counter(word for meme in memes for word in set(_WORD.findall(meme.caption.lower())))
-    return {"words": sorted(_hashed(word) for word, count in seen.items() if count > 1)}
+def vocabulary(texts: Iterable[str], pattern: re.Pattern[str] = _WORD) -> list[int]:
+    """The words of two texts or more, as hashes, so that the run quotes no meme."""
+    seen = Counter(word for text in texts for word in set(pattern.findall(text.lower())))
+    return sorted(_hashed(word) for word, count in seen.items() if count > 1)
 
 
 def _hashed(word: str) -> int:
@@ -62,22 +62,44 @@ class Cnn(Side):
         return self(batch).mean(dim=1)
 
 
-class Gru(Side):
-    def __init__(self, words: Sequence[int], max_words: int, width: int) -> None:
+class Lexicon(Side):
+    """A vector for each word of a `vocabulary`. Small ones, with less `spread`, learn sooner."""
+
+    def __init__(
+        self,
+        words: Sequence[int],
+        max_words: int,
+        width: int,
+        pattern: re.Pattern[str] = _WORD,
+        spread: float = 1,
+    ) -> None:
         super().__init__()
-        self.width, self.max_words = width, max_words
+        self.width, self.max_words, self.pattern = width, max_words, pattern
         self.index = {word: place for place, word in enumerate(words, _UNKNOWN + 1)}
-        self.embedding = nn.Embedding(len(words) + 2, width // 2, padding_idx=0)
-        self.gru = nn.GRU(width // 2, width // 2, batch_first=True, bidirectional=True)
+        self.embedding = nn.Embedding(len(words) + 2, width, padding_idx=0)
+        self.embedding.weight.data *= spread
 
     def words(self, caption: str) -> list[tuple[str, list[int]]]:
-        found = _WORD.findall(caption)[: self.max_words]
+        found = self.pattern.findall(caption)[: self.max_words]
         return [(word, [place]) for place, word in enumerate(found)]
 
+    def ids(self, text: str) -> np.ndarray:
+        hashes = [_hashed(word.lower()) for word, _ in self.words(text)]
+        return np.array([self.index.get(word, _UNKNOWN) for word in hashes] or [0])
+
     def arrays(self, meme: Meme) -> Arrays:
-        hashes = [_hashed(word.lower()) for word, _ in self.words(meme.caption)]
-        ids = np.array([self.index.get(word, _UNKNOWN) for word in hashes] or [0])
+        ids = self.ids(meme.caption)
         return {"text": ids, "mask": np.ones(len(ids), bool)}
+
+    def forward(self, batch: Tensors) -> Tensor:
+        return self.embedding(batch["text"])
+
+
+class Gru(Lexicon):
+    def __init__(self, words: Sequence[int], max_words: int, width: int) -> None:
+        super().__init__(words, max_words, width // 2)
+        self.width = width
+        self.gru = nn.GRU(width // 2, width // 2, batch_first=True, bidirectional=True)
 
     def forward(self, batch: Tensors) -> Tensor:
         return pad_packed_sequence(self._read(batch)[0], batch_first=True)[0]
@@ -116,7 +138,7 @@ class FromScratch(Model):
     smaller: ClassVar[str] = "width=64"
 
     def survey(self, memes: Iterable[Meme], y: np.ndarray) -> Facts:
-        return vocabulary(memes)
+        return {"words": vocabulary(meme.caption for meme in memes)}
 
     def sides(self, facts: Facts) -> tuple[Side, Side]:
         words = Gru(facts["words"], self.max_tokens or MAX_WORDS, self.width)

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from ...encoders import ImageRecipe, TextRecipe
 from ...encoders.catalogue import encoder_of, find_encoder
-from ...featurestore import Feature
+from ...featurestore import Feature, HmfsError
 from ..estimators.loop import Tensors
 from ..settings import POSITIVE, Share, one_of, whole
 from .block import Block, LowRank
@@ -18,7 +18,6 @@ from .model import Arrays, Facts, Meme, Model
 from .sides import Side
 
 _ROOMY_GPU = 10 * 2**30
-_TOP_LAYERS = 2
 _RATES = {"full": 2e-5, "top": 1e-4, "lora": 5e-4, "frozen": 1e-4}
 
 
@@ -40,6 +39,7 @@ class Pretrained(Model):
     max_tokens: Annotated[int | None, whole(4, 512)] = None
 
     smaller: ClassVar[str] = "tune=top --set layers=1"
+    top_layers: ClassVar[int] = 2
 
     def suited_to(self, device: torch.device) -> Self:
         cuda = device.type == "cuda"
@@ -48,10 +48,16 @@ class Pretrained(Model):
         return replace(
             self,
             tune=tune,
-            layers=self.layers or (_TOP_LAYERS if tune == "top" else None),
+            layers=self.layers or (self.top_layers if tune == "top" else None),
             tower_rate=self.tower_rate or _RATES[tune],
             max_tokens=self.max_tokens or 128,
         )
+
+    def without_towers(self) -> Self:
+        """For a model that can do without them, when it is to."""
+        if self.tune or self.layers or self.tower_rate or self.text_encoder != "roberta":
+            raise HmfsError("from scratch there are no towers to set. Add: --set pretrained=true")
+        return self
 
     def recipes(self) -> Facts:
         """They pin the weights that the run starts from, whatever the catalogue says later."""
@@ -60,8 +66,11 @@ class Pretrained(Model):
 
     def towers(self, recipes: Facts) -> tuple["ImageTower", "TextTower"]:
         image: Any = encoder_of(Feature.from_json(recipes["image"]))
+        return ImageTower(image, self), self.text_tower(recipes)
+
+    def text_tower(self, recipes: Facts) -> "TextTower":
         text: Any = encoder_of(Feature.from_json(recipes["text"]))
-        return ImageTower(image, self), TextTower(replace(text, max_tokens=self.max_tokens), self)
+        return TextTower(replace(text, max_tokens=self.max_tokens), self)
 
 
 class Tower(Side):
@@ -142,7 +151,10 @@ class TextTower(Tower):
         self.tokenizer = load_tokenizer(recipe)
 
     def arrays(self, meme: Meme) -> Arrays:
-        ids = np.array(self.tokenizer.encode(meme.caption).ids)
+        return self.tokens(meme.caption)
+
+    def tokens(self, first: str, second: str | None = None) -> Arrays:
+        ids = np.array(self.tokenizer.encode(first, second).ids)
         return {"text": ids, "mask": np.ones(len(ids), bool)}
 
     def words(self, caption: str) -> list[tuple[str, list[int]]]:

@@ -67,7 +67,9 @@ class Trainer:
         prior = priors(examples.y[~held]) if examples.lists else None
         labels = targets(examples.y[~held], examples.classes, prior)
         labels["weight"] = weight[~held].astype(np.float32)
-        batches = Epochs(self.cache, examples.x[~held], labels, model.batch_size, self.seed, state)
+        numbers = examples.x[~held]
+        lengths = self.cache.lengths()[numbers] if self.network.by_length else None
+        batches = Epochs(self.cache, numbers, labels, model.batch_size, self.seed, state, lengths)
         total = model.epochs * len(batches)
 
         def loss(batch: Tensors) -> Tensor:
@@ -116,9 +118,12 @@ class Trainer:
 
     def _outputs(self, cache: Cache, numbers: np.ndarray) -> np.ndarray:
         device, size = self.machine.device, self.model.batch_size
-        parts = (cache.batch(numbers[at : at + size]) for at in range(0, len(numbers), size))
+        order = np.arange(len(numbers))
+        if self.network.by_length:
+            order = cache.lengths()[numbers].argsort(kind="stable")
+        parts = (cache.batch(numbers[order[at : at + size]]) for at in range(0, len(order), size))
         with torch.no_grad(), mixed_precision(device, self.machine.half):
             logits = torch.cat([self.network(to_tensors(part, device)) for part in parts])
         if not logits.isfinite().all():
             raise HmfsError("training diverged, to scores that are NaN. Set a lower learning_rate.")
-        return as_outputs(logits, self.examples.lists)
+        return as_outputs(logits, self.examples.lists)[order.argsort()]

@@ -64,7 +64,8 @@ class Momenta(Concat):
     @staticmethod
     def settings_for(features: Sequence[Feature]) -> dict[str, Any]:
         def side(place: int, feature: Feature) -> int:
-            if "text" in feature.reads or feature.name.startswith("attributes"):
+            of_words = feature.name.startswith("attributes") or "text_column" in feature.recipe
+            if "text" in feature.reads or of_words:
                 return WORDS
             return PICTURE if feature.reads else place % 2
 

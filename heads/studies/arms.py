@@ -7,11 +7,12 @@ from typing import Any
 
 from ... import heads
 from ...encoders import embed
-from ...encoders.catalogue import find_encoder
+from ...encoders.origins import resolve
 from ...featurestore import Feature, Progress, Store
 from ...featurestore.fingerprints import digest as hash_of
 from ...featurestore.progress import log
 from ...featurestore.refresh import refresh_images
+from ...featurestore.texts import OF_COLUMN
 from ...queries import Database
 from ..evaluation.scored import Scored, score_split
 from ..run import Run
@@ -38,7 +39,10 @@ class Trainer:
         if self.sample.has_images:
             return False
         names, pictures = arm.needs()
-        return pictures or any(find_encoder(n).reads == "image" for n in self._computed(names))
+        return pictures or any(
+            "image" in resolve(name, self.store.snapshot()).feature.reads
+            for name in self._computed(names)
+        )
 
     def scored(self, arm: Arm, seed: int, on_dev: bool) -> Scored:
         """The arm's scores for dev. `on_dev` tunes it there too."""
@@ -120,13 +124,20 @@ class Trainer:
                     self.store, self._version(name), where=labelled(where), progress=self.progress
                 )
                 self._embedded.add((name, where))
-        return [self.store.snapshot().feature(name) for name in names]
+        snapshot, columns = self.store.snapshot(), self._columns()
+        return [columns.get(name) or snapshot.feature(name) for name in names]
+
+    def _columns(self) -> dict[str, Feature]:
+        """The files' own columns, as features that only say what they read."""
+        names = self.store.snapshot().columns
+        return {name.lower(): Feature(name, {}, (OF_COLUMN + name,)) for name in names}
 
     def _version(self, name: str) -> Feature | str:
         """The store's current version, which is the one that training reads."""
         return self.store.snapshot().features.get(name, name)
 
     def _computed(self, names: Any) -> list[str]:
-        """All but the vectors that the user ingested."""
+        """All but the columns and vectors that the user ingested."""
         stored = self.store.snapshot().features
+        names = [name for name in names if name not in self._columns()]
         return [name for name in names if name not in stored or stored[name].reads]

@@ -1,7 +1,7 @@
 """A study as data. Each arm of an experiment is one call of `fit`, `finetune` or `ensemble`."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import KW_ONLY, dataclass, field, replace
+from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from typing import Any, Self
 
 Settings = Mapping[str, Any]
@@ -19,7 +19,7 @@ class Arm:
     """The settings that `--quick` changes."""
 
     def needs(self) -> tuple[Sequence[str], bool]:
-        """The features that it reads, and whether it also reads pictures."""
+        """The features and text columns that it reads, and whether it also reads pictures."""
         raise NotImplementedError
 
     def with_feature(self, old: str, new: str) -> Self:
@@ -46,8 +46,10 @@ class Finetune(Arm):
     def needs(self) -> tuple[Sequence[str], bool]:
         from ..endtoend.model import find_model
 
-        model = find_model(self.model)
-        return model.features, "image" in model.reads
+        kind = find_model(self.model)
+        own = {each.name for each in fields(kind)} & self.settings.keys()
+        inputs = kind(**{name: self.settings[name] for name in own}).inputs()
+        return (*inputs.features, *inputs.columns), "image" in inputs.reads
 
 
 @dataclass(frozen=True)

@@ -133,6 +133,8 @@ def _cautions(
     trainer: Trainer, trained: Sequence[_Trained], arms: Sequence[ArmResult]
 ) -> Iterator[str]:
     scored = [each.seeds[0] for each in trained]
+    if trainer.study.metric != "auroc" and (constant := arms[0].score.constant) is not None:
+        yield f"The best constant guess scores {constant:.3f}."
     if not trainer.sample.dev:
         yield (
             f"The store has no dev split, so {HELD_OUT:.0%} of the labelled memes stand in for it. "

@@ -69,7 +69,9 @@ def digest(db: Database, where: str | None, features: Sequence[Feature], with_de
     columns = ["id", "split", "label", IMAGE_HASH, TEXT_HASH]
     # The inputs and the version fix a computed value. Users' own vectors can change under theirs.
     own = [feature.column for feature in features if not feature.reads]
-    memes = db.select([*columns, *(feature.outcome for feature in features), *own], where=where)
+    columns += dict.fromkeys(name for feature in features for name in feature.text_columns)
+    outcomes = [feature.outcome for feature in features if feature.column in db.snapshot.versions]
+    memes = db.select([*columns, *outcomes, *own], where=where)
     found = hashlib.sha256(repr(db.snapshot.meta).encode())
     for name, column in zip(memes.column_names, memes.columns, strict=True):
         found.update(name.encode() + _as_bytes(column, name in own))
