@@ -27,5 +27,5 @@ test-real: .venv/installed .seaweedfs/bin/weed
 
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
-	.venv/bin/pip install --quiet --editable '.[dev,yolo]'
+	.venv/bin/pip install --quiet --editable '.[dev,ray,yolo]'
 	touch $@

@@ -23,6 +23,10 @@ def embed(
         bool, typer.Option("--retry-failed", help="Try again the memes that failed.")
     ] = False,
     device: Annotated[str, typer.Option(help="auto, cpu, cuda, cuda:N or mps.")] = "auto",
+    ray: Annotated[
+        str | None,
+        typer.Option(metavar="ADDRESS", help="Encode on a Ray cluster: HOST:PORT, auto or local."),
+    ] = None,
     settings: Annotated[
         list[str] | None,
         typer.Option("--set", metavar="KEY=VALUE", help="Change an encoder's setting."),
@@ -43,6 +47,7 @@ def embed(
             where=where,
             retry_failed=retry_failed,
             device=device,
+            ray=ray,
             settings=parse_settings(settings),
             progress=progress,
         )

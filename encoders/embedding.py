@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -64,6 +65,7 @@ def embed(
     where: str | None = None,
     retry_failed: bool = False,
     device: str = "auto",
+    ray: str | None = None,
     settings: Mapping[str, Any] | None = None,
     progress: Progress = no_progress,
 ) -> EmbedResult:
@@ -71,15 +73,16 @@ def embed(
 
     An encoder is a name, an `Encoder`, or one stored version: `name@version` or a `Feature`.
     `column` is what the text encoders read: the caption, another text column, or several.
+    `ray` is the address of a Ray cluster whose workers are to encode, or `local`.
     """
     store, settings = Store(store), settings or {}
     asked = [e for some in encoders for e in (some if isinstance(some, list | tuple) else [some])]
-    with store.writing():
+    with store.writing(), _machines(device, ray) as machines:
         snapshot = store.snapshot()
         requests = _requests(store, snapshot, asked, column, settings)
         requests = [(named_apart(e, [e for e, _ in requests]), fixed) for e, fixed in requests]
         check_settings([encoder for encoder, _ in requests], settings)
-        session = _Session(store, ThisMachine(Hardware(device)), exact, retry_failed, progress)
+        session = _Session(store, machines, exact, retry_failed, progress)
         memes = _select(store, snapshot, where)
         wanted = [encoder for encoder, _ in requests]
 
@@ -114,6 +117,14 @@ def make_thumbnails(store: StoreLike, progress: Progress = no_progress) -> Featu
             untried = memes.filter(pc.is_in(memes["id"], ids))
             in_portions(store, untried, untried["id"], work, progress, refreshing=False)
     return THUMBNAILS.feature
+
+
+def _machines(device: str, ray: str | None) -> AbstractContextManager[Machines]:
+    if ray is None:
+        return nullcontext(ThisMachine(Hardware(device)))
+    from .ray_pool import RayCluster
+
+    return RayCluster(ray, device)
 
 
 def _requests(
