@@ -20,12 +20,14 @@ def ingest(
         typer.Argument(
             metavar="PATH...",
             help="Tables (JSONL, JSON, CSV, TSV, Excel, Parquet), folders, zips, images, "
-            "or vectors (.npy, .npz).",
+            "or vectors (.npy, .npz), here or at s3:// addresses.",
         ),
     ],
     images: Annotated[
         str | None,
-        typer.Option(metavar="DIR", help="The folder or zip that holds the tables' images."),
+        typer.Option(
+            metavar="DIR", help="The folder, zip or s3:// prefix with the tables' images."
+        ),
     ] = None,
     split: Annotated[
         str | None, typer.Option(metavar="NAME", help="Put every row in train, dev or test.")
@@ -65,6 +67,13 @@ def ingest(
             help="Replace stored memes that the rows do not resemble, and labels of another kind.",
         ),
     ] = False,
+    allow_host: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="HOST",
+            help="A private host, or s3://BUCKET, that the tables' image addresses may lead to.",
+        ),
+    ] = None,
     store: StoreOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -88,6 +97,7 @@ def ingest(
             hierarchy=hierarchy,
             prefix=prefix,
             overwrite=overwrite,
+            allow_hosts=allow_host or (),
             progress=progress,
         )
     if as_json:

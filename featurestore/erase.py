@@ -136,8 +136,9 @@ def _sweep_journals(store: Store) -> None:
 
 def _sweep_bucket(store: Store) -> None:
     try:
-        if isinstance(store.path, BucketPath):
-            store.path.purge()
+        for name in ("memes.lance", "journals", "unpacked", "runs", "reviews", "locks"):
+            if isinstance(folder := store.path / name, BucketPath):
+                folder.purge()
     except Denied:
         log.warning(
             "You may not list or remove the bucket's old versions and unfinished uploads. If it "

@@ -14,6 +14,7 @@ from .files import remove_tree
 from .fingerprints import digest
 from .index import PROBES, USUAL_K, VectorIndex
 from .progress import log
+from .remote.bucket import BucketPath
 from .snapshot import Snapshot
 from .store import Store
 
@@ -75,6 +76,8 @@ def _add_segment(store: Store, snapshot: Snapshot, feature: Feature, merge: bool
         if "cannot train" not in str(error):
             raise
         return  # Nearly all are zero vectors, which have no direction.
+    if isinstance(store.table, BucketPath):
+        store.table.require_leases()
     # Searches are right without either commit, and the next job tries again.
     with suppress(CommitConflictError):
         dataset.commit_existing_index_segments(feature.column, feature.column, [segment])

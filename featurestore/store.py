@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import lance
 from lance.commit import CommitConflictError
@@ -51,6 +51,10 @@ class Store:
 
     def __repr__(self) -> str:
         return f"Store({str(self.path)!r})"
+
+    def __getstate__(self) -> dict[str, Any]:
+        """What the user allows here goes with it to a worker on another machine."""
+        return vars(self) | {"allowed": self.allowed}
 
     def exists(self) -> bool:
         return self._has_table() and self._marker.is_file()

@@ -7,7 +7,8 @@ import socket
 import subprocess
 import time
 import uuid
-from contextlib import ExitStack, suppress
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 
 from hmfs.featurestore import HmfsError
 from hmfs.featurestore.remote.bucket import BucketPath
@@ -98,3 +99,33 @@ class Server:
         with calling("s3://") as client:
             client.create_bucket(Bucket=(name := f"b{uuid.uuid4().hex[:12]}"))
         return BucketPath(name)
+
+
+def upload(folder, prefix):
+    for file in filter(Path.is_file, folder.rglob("*")):
+        (prefix / file.relative_to(folder).as_posix()).upload(file)
+    return prefix
+
+
+def download(prefix, folder):
+    for found in prefix.objects():
+        file = folder / found.path.key.removeprefix(prefix.prefix)
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_bytes(found.path.read_bytes())
+    return folder
+
+
+@contextmanager
+def watching(watch):
+    """Calls `watch(operation, key)` before each request of hmfs's own client. It may raise."""
+
+    def before(params, model, **_):
+        watch(model.name, params.get("Key"))
+
+    with calling("s3://") as client:
+        events = client.meta.events
+    events.register("provide-client-params.s3", before)
+    try:
+        yield
+    finally:
+        events.unregister("provide-client-params.s3", before)

@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from .limits import MAX_CAPTION, MAX_CELL, MAX_NAME, MAX_NESTING
+from ..remote.addresses import is_address
+from .limits import MAX_ADDRESS, MAX_CAPTION, MAX_CELL, MAX_NAME, MAX_NESTING
 from .records import BadCell, Embedded, Label
 from .splits import split_named
 
@@ -62,7 +63,8 @@ def to_reference(cell: Any) -> str | None:
         cell = cell.name
     elif isinstance(cell, dict) and "path" in cell:
         cell = cell["path"]
-    name = (_spelt(cell, "image", MAX_NAME) or "").strip()
+    most = MAX_ADDRESS if is_address(cell) else MAX_NAME
+    name = (_spelt(cell, "image", most) or "").strip()
     if name.lower() in MISSING:
         return None
     if "\0" in name:

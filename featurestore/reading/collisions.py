@@ -5,6 +5,7 @@ from enum import Enum
 from pathlib import Path
 
 from ..errors import HmfsError
+from ..remote.addresses import is_address
 from .matching import Match
 from .paths import is_absolute, stem
 from .records import Batch, Row
@@ -39,7 +40,7 @@ def require_related(memes: Memes, batch: Batch, matches: list[Match]) -> None:
 
 
 def _exists(image: str) -> bool:
-    return is_absolute(image) and Path(image).exists()
+    return is_address(image) or (is_absolute(image) and Path(image).exists())
 
 
 def _likeness(memes: Memes, at: int, row: Row, batch: Batch) -> _Likeness:

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from os import PathLike
-from pathlib import Path
 from typing import Any
 
 from ..errors import HmfsError, unknown
@@ -13,6 +12,9 @@ from ..hierarchy import Hierarchy
 from ..intake import intake
 from ..memes import Upsert
 from ..progress import Progress, log, no_progress
+from ..remote.addresses import host_named
+from ..remote.allowed import allowed_for, remember
+from ..remote.bucket import in_bucket
 from ..snapshot import Snapshot
 from ..store import StoreLike
 from .cells import to_class
@@ -23,7 +25,7 @@ from .options import Options
 from .records import Rejection
 from .roles import checked_mapping
 from .semeval import mend_line_breaks
-from .sources import Sources
+from .sources import Sources, existing
 from .splits import SPLITS, split_named
 from .upsert import Labels, final_labels, to_upsert
 
@@ -88,6 +90,7 @@ def ingest(
     hierarchy: str | PathLike[str] | None = None,
     prefix: str | None = None,
     overwrite: bool = False,
+    allow_hosts: Iterable[str] | str = (),
     progress: Progress = no_progress,
 ) -> IngestResult:
     """Adds or updates the memes in tables, folders, zips, images and vector files, in one commit.
@@ -97,6 +100,8 @@ def ingest(
     those in `ignore` are left unlabelled. `prefix` goes before every id. `overwrite` lets rows
     replace stored memes that they do not resemble, and labels replace another kind of label.
     `hierarchy` is `persuasion`, a file, or `none`; the store keeps it for later ingests.
+    A path may be in a bucket. `allow_hosts` are private hosts, and other buckets, that the tables'
+    image addresses may lead to.
     """
     if not paths:
         raise HmfsError("there is nothing to ingest. Name a table, a folder, a zip or an image.")
@@ -116,14 +121,17 @@ def ingest(
             "a hierarchy is for lists of labels. Leave out --hierarchy, or else --positive and "
             "any --map of class or votes."
         )
-    sources = list(dict.fromkeys(map(_existing, paths)))
+    sources = list(dict.fromkeys(map(existing, paths)))
+    folder = None if images is None else existing(images)
+    hosts = [*map(host_named, [allow_hosts] if isinstance(allow_hosts, str) else allow_hosts)]
+    hosts += [str(path) for path in (*sources, folder) if in_bucket(path)]
     plans: list[tuple[Merge, Labels]] = []
 
     from ..reviewed import require_reviews_kept  # It builds on this package.
 
     with intake(store) as job:
-        reader = Sources(job.store.snapshot(), options, job.unpack, progress)
-        batches = reader.read(sources, None if images is None else _existing(images))
+        reader = Sources(job, options, allowed_for(job.store.path, hosts), progress)
+        batches = reader.read(sources, folder)
         mend_line_breaks(batches, options.hierarchy or Hierarchy.of(job.store.snapshot()))
 
         def plan(snapshot: Snapshot) -> Upsert:
@@ -137,14 +145,8 @@ def ingest(
             return to_upsert(snapshot, *plans[0], options)
 
         counts = job.put(plan)
+        remember(job.store.path, hosts)
     return _report(counts, *plans[0])
-
-
-def _existing(path: str | PathLike[str]) -> Path:
-    found = Path(path).expanduser()
-    if not (found.is_file() or found.is_dir()):
-        raise HmfsError(f"there is no file or folder {found}. Check the path.")
-    return found
 
 
 def _values(values: Any) -> tuple[str, ...]:

@@ -7,6 +7,7 @@ from ..errors import HmfsError
 
 MAX_CAPTION = 20_000
 MAX_NAME = 1_000  # An id, an image path or a label.
+MAX_ADDRESS = 8_000  # A signed one is long.
 MAX_CELL = 1_000_000
 MAX_NESTING = 32
 MAX_COLUMNS = 1_000

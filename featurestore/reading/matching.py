@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from ..errors import HmfsError
+from ..remote.addresses import is_address
 from .paths import file_name, is_absolute, is_image, stem
 from .records import Batch, Row
 from .roster import Memes
@@ -16,7 +17,7 @@ def match(memes: Memes, batch: Batch, prefix: str) -> list[Match]:
     matches = list(_matches(memes, batch, prefix))
     if batch.images_missing and not any(at is not None and memes.image[at] for _, at in matches):
         example = next(row.reference for row in batch.rows if row.reference)
-        fetch = "Links are not fetched: download them, and pass" if "://" in example else "Pass"
+        fetch = f"Fetching failed: {batch.fetch_fault}. Or pass" if batch.fetch_fault else "Pass"
         raise HmfsError(
             f"none of the images that {batch.name} names was found, such as {example!r}. {fetch} "
             "their folder with --images DIR, or read only the captions with --map image="
@@ -63,6 +64,8 @@ def _candidates(memes: Memes, row: Row, prefix: str) -> list[int]:
         same_text = (row.text or "") == (memes.text[at] or "")
         if not memes.id[at].startswith(prefix) or (picture and memes.hash[at] and not same_image):
             return False
+        if not same_image and is_address(row.reference) and is_address(memes.image[at]):
+            return False  # Many an address ends in the same name.
         if row.id_is_content and memes.text[at] and not same_text:
             return False
         if not stands_alone or is_image(memes.id[at]):

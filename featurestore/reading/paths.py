@@ -17,6 +17,11 @@ def is_image(name: str) -> bool:
     return name.lower().endswith(IMAGE_SUFFIXES)
 
 
+def is_litter(name: str) -> bool:
+    """Hidden files, and what macOS and an open workbook leave behind."""
+    return name.startswith((".", "~$", "__MACOSX"))
+
+
 def is_absolute(name: str) -> bool:
     return name.startswith("/") or name[1:3] == ":/" or "://" in name
 

@@ -78,6 +78,7 @@ class Row:
     picture: Picture | None = None
     has_own_id: bool = True
     id_is_content: bool = False  # A hash of what it holds, so another caption is another meme.
+    signed: str | None = None  # The reference with its password or signature. It is never kept.
 
 
 @dataclass
@@ -98,6 +99,7 @@ class Batch:
     images_embedded: bool = False
     images_missing: bool = False  # It names images, and none is there.
     images_guessed: bool = False  # It names none, but files are named after its ids.
+    fetch_fault: str = ""  # Why one of the images that it gives by address cannot be had.
 
     def reject(self, row: Row, reason: str) -> None:
         self.rejections.append(Rejection(self.name, row.line, reason))

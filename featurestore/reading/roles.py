@@ -7,6 +7,7 @@ from itertools import islice
 from typing import Any
 
 from ..errors import HmfsError, unknown
+from ..remote.addresses import is_address
 from .paths import is_image
 from .records import Embedded, Sheet
 from .splits import split_named
@@ -26,6 +27,7 @@ USUAL_NAMES = {
 LABEL_FORMS = ("class", "labels", "votes")
 
 _KNOWN = frozenset(" ".join(USUAL_NAMES.values()).split())
+_IMAGE_LINK = re.compile(r"(image|img|picture|photo|media)(url|uri|link|src)")
 _ONE_PERSONS_VOTE = re.compile(r"(annotator|annotation|rater|coder|judge|vote|label)(\d+|[a-e])")
 
 
@@ -82,8 +84,13 @@ def find_roles(sheet: Sheet, mapping: Mapping[str, str], kept: Collection[str]) 
         columns["image"] = embedded[0]
     if "image" not in columns and asked.get("image") != "":
         free = [name for name in sheet.columns if name not in columns.values()]
-        for name in [*free, *([columns["id"]] if "id" in columns else [])]:
-            if _holds_images(sheet.columns[name]):
+        # Files come first, and addresses that the store keeps as a column stay one.
+        links = [name for name in free if is_address(_first(sheet.columns[name]))]
+        free = [name for name in free if name not in links]
+        links = [name for name in links if fold(name) not in taken]
+        for name in [*free, *([columns["id"]] if "id" in columns else []), *links]:
+            linked = name in links and _IMAGE_LINK.fullmatch(fold(name))
+            if linked or _holds_images(sheet.columns[name]):
                 columns["image"] = name
                 break
     if "label" not in columns and "label" not in asked:
@@ -112,5 +119,6 @@ def _is_plausible(key: str, cells: list[Any]) -> bool:
 
 def _holds_images(cells: list[Any]) -> bool:
     sample = list(islice(filter(lambda cell: cell is not None, cells), 20))
-    named = sum(isinstance(cell, str) and is_image(cell) and "://" not in cell for cell in sample)
+    names = (cell.partition("?")[0] if is_address(cell) else cell for cell in sample)
+    named = sum(isinstance(name, str) and is_image(name) for name in names)
     return 2 * named > len(sample)

@@ -10,6 +10,7 @@ from typing import Any
 from ..columns import INTERNAL
 from ..errors import HmfsError
 from ..fingerprints import digest
+from ..remote.addresses import is_address, without_secrets
 from .cells import to_class, to_id, to_label, to_other, to_reference, to_split, to_text
 from .options import Options
 from .records import BadCell, Batch, Embedded, Label, Rejection, Row, Sheet
@@ -54,6 +55,8 @@ def to_batch(sheet: Sheet, folder: str, options: Options, kept: Collection[str])
     for row, cell in zip(rows, sheet.columns.get(column("image", ""), ()), strict=False):
         if isinstance(cell, Embedded):
             row.picture, batch.images_embedded = cell.picture, True
+        elif row.reference and "://" in row.reference:
+            _set_secrets_aside(row)
     rows = [row for row in rows if row.position not in problems]
     voters = read(column("annotator"), to_class) if column("annotator") else None
     if not column("id"):
@@ -66,6 +69,12 @@ def to_batch(sheet: Sheet, folder: str, options: Options, kept: Collection[str])
     batch.rejections = [Rejection(sheet.name, sheet.lines[at], why) for at, why in problems.items()]
     _fold_repeats(batch, voters, "votes" in options.mapping)
     return batch
+
+
+def _set_secrets_aside(row: Row) -> None:
+    if (plain := without_secrets(row.reference or "")) != row.reference:
+        row.signed, row.reference = row.reference, plain
+        row.id = row.id and without_secrets(row.id)
 
 
 def _converted(
@@ -97,7 +106,9 @@ def _derive_ids(rows: list[Row], folder: str, one_row_each: bool) -> None:
     for row in rows:
         row.has_own_id = False
         if row.reference and not row.picture:
-            row.id = unicodedata.normalize("NFC", normpath(join(folder, row.reference)))
+            path = row.reference
+            path = path if is_address(path) else normpath(join(folder, path))
+            row.id = unicodedata.normalize("NFC", path)
             if row.text and captions[row.reference] > 1:  # One template, several memes.
                 row.id, row.id_is_content = f"{row.id}#{_short_hash(row.text)}", True
         elif row.picture or row.text:

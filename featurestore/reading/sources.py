@@ -1,26 +1,34 @@
 """From the paths that the user named to batches of rows, with their images found and hashed."""
 
 import os
+import posixpath
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import groupby
 from pathlib import Path, PurePosixPath
+from tempfile import TemporaryDirectory
 from zipfile import ZipFile
 
 from ..columns import IMAGE_HASH, STAMP
 from ..errors import HmfsError, unknown
+from ..files import Place
 from ..fingerprints import Fingerprint
+from ..intake import Intake
 from ..progress import Progress, log
-from ..snapshot import Snapshot
+from ..remote.addresses import Allowed, is_address, without_secrets
+from ..remote.bucket import BucketPath, in_bucket
+from .buckets import Bucket
 from .folders import image_batch
 from .limits import ZIP_ERRORS
+from .links import Links
 from .options import Options
 from .paths import is_image
-from .pictures import Place, find_by_name, find_by_path, mark_missing, places_for
-from .records import Batch, NoRows, NotMemes, Sheet, Unpack
+from .pictures import find_images, places_for
+from .records import Batch, NoRows, NotMemes, Sheet
 from .roles import find_roles, fold
 from .rows import name_embedded, to_batch
 from .scheme import Scheme
@@ -44,18 +52,30 @@ class _Table:
     named: bool  # By the user, as opposed to found in a folder.
 
 
+def existing(path: str | os.PathLike[str]) -> Place:
+    """What the user named, on this machine or in a bucket."""
+    if is_address(path) and not in_bucket(path):
+        raise HmfsError(
+            f"{without_secrets(str(path))} is on the web, where only the images that a table names "
+            "are read. Download it, or list such images in a table."
+        )
+    found = BucketPath.parse(str(path)) if in_bucket(path) else Path(path).expanduser()
+    if not (found.is_dir() or found.is_file()):
+        raise HmfsError(f"there is no file or folder {found}. Check the path.")
+    return found
+
+
 class Sources:
-    def __init__(
-        self, snapshot: Snapshot, options: Options, unpack: Unpack, progress: Progress
-    ) -> None:
-        self._snapshot, self._options = snapshot, options
-        self._unpack, self._progress = unpack, progress
+    def __init__(self, job: Intake, options: Options, allowed: Allowed, progress: Progress) -> None:
+        self._snapshot = snapshot = job.store.snapshot()
+        self._options, self._allowed, self._scratch = options, allowed, job.store.scratch
+        self._unpack, self._progress = job.unpack, progress
         self._earlier: dict[str, str] = snapshot.meta.get("columns") or {}
         mapped = options.recalling(self._earlier).mapping.values()
         self._mapped = {fold(name) for names in mapped for name in (names, *names.split(","))}
         self._open = ExitStack()
 
-    def read(self, paths: Sequence[Path], images: Path | None) -> list[Batch]:
+    def read(self, paths: Sequence[Place], images: Place | None) -> list[Batch]:
         try:
             with self._open:
                 folder = self._tree(images) if images else None
@@ -76,32 +96,55 @@ class Sources:
         images, hashes, stamps = columns.values()
         return dict(zip(images, map(Fingerprint, hashes, stamps), strict=True))
 
-    def _tree(self, path: Path) -> Tree:
+    @cached_property
+    def _links(self) -> Links:
+        return Links(self._allowed, self._known, self._unpack, self._progress)
+
+    def _tree(self, path: Place) -> Tree:
         if path.is_dir():
-            return Folder(path, self._known, self._progress)
+            return self._folder(path)
         if path.is_file() and path.suffix.lower() == ".zip":
-            archive = self._open.enter_context(ZipFile(path))
-            return Archive(path, archive, self._unpack, self._progress)
+            folder = self._folder(path.parent)
+            archive = ZipFile(self._open.enter_context(folder.open(path.name)))
+            return Archive(path, archive, folder.size(path.name), self._unpack, self._progress)
         raise HmfsError(f"{path} is not a folder or a zip. Give the folder that holds the images.")
 
-    def _find(self, paths: Sequence[Path]) -> Iterator[_Table | Batch]:
+    def _folder(self, path: Place) -> Folder | Bucket:
+        if isinstance(path, Path):
+            return Folder(path, self._known, self._progress)
+        return Bucket(path, self._links, self._scratch)
+
+    def _arrays(self, path: Place) -> Sheet:
+        if isinstance(path, Path):
+            return read_arrays(path)
+        self._scratch.mkdir(parents=True, exist_ok=True)
+        folder = self._open.enter_context(TemporaryDirectory(dir=self._scratch))
+        with (copy := Path(folder, path.name)).open("wb") as file:
+            path.download(file)
+        return replace(read_arrays(copy), name=str(path))
+
+    def _find(self, paths: Sequence[Place]) -> Iterator[_Table | Batch]:
         tables: list[_Table] = []
         unnumbered: list[tuple[Sheet, str | None, int]] = []
-        images = []
+        images: dict[Place, list[str]] = defaultdict(list)  # By the root that they lie under.
         for path in paths:
             suffix = path.suffix.lower()
             found: Sequence[_Table | Batch] = []
             if path.is_dir() or suffix == ".zip":
                 found = self._in_tree(self._tree(path))
             elif is_image(path.name):
-                images.append(Path(os.path.normpath(path.absolute())))
+                if isinstance(path, Path):
+                    whole = Path(os.path.normpath(path.absolute()))
+                    images[Path(whole.anchor)].append(whole.relative_to(whole.anchor).as_posix())
+                else:
+                    images[BucketPath(path.bucket)].append(path.key)
             elif suffix in _ARRAYS:
-                if "id" in (arrays := read_arrays(path)).columns:
+                if "id" in (arrays := self._arrays(path)).columns:
                     found = [to_batch(arrays, "", self._options.unmapped(), ())]
                 else:
                     unnumbered.append((arrays, split_named(path.stem), len(tables)))
             elif suffix in (*TABLE_SUFFIXES, ".txt"):
-                found = self._tables(self._tree(path.parent), path.name, named=True)
+                found = self._tables(self._folder(path.parent), path.name, named=True)
             else:
                 kinds = ", ".join((*TABLE_SUFFIXES, *_ARRAYS, ".zip"))
                 raise HmfsError(f"cannot read {path}. Give a folder, an image, or one of: {kinds}")
@@ -111,10 +154,10 @@ class Sources:
             namesakes = [t for t in tables if split and split_named(t.path.stem) == split]
             these = namesakes or tables[:before] or tables
             attach_by_order(arrays, [t.sheet for t in these], all(t.named for t in these))
-        if images:
-            top = Path(os.path.commonpath([image.parent for image in images]))
-            names = [image.relative_to(top).as_posix() for image in images]
-            yield self._images(self._tree(top), names)
+        for root, names in images.items():
+            top = posixpath.commonpath([posixpath.dirname(name) for name in names])
+            names = [name.removeprefix(f"{top}/") for name in names]
+            yield self._images(self._folder(root / top if top else root), names)
 
     def _in_tree(self, tree: Tree) -> Sequence[_Table | Batch]:
         """The tables that lie nearest the top, or else the images."""
@@ -209,24 +252,8 @@ class Sources:
             places = places_for(images, "", stem) if images else places_for(tree, folder, stem)
             # The folder of a table that was named alone could be a whole home directory.
             searchable = [place for place in places if place[1] or images or not table.named]
-            _find_images(batch, places, searchable)
+            find_images(batch, places, searchable, self._links)
         return batch
-
-
-def _find_images(batch: Batch, places: list[Place], searchable: list[Place]) -> None:
-    if "image" in batch.columns:
-        rows = [row for row in batch.rows if row.reference and not row.picture]
-        find_by_path(rows, places)
-        if not any(row.picture for row in rows):
-            find_by_name(rows, searchable)
-        batch.images_missing = bool(rows) and not any(row.picture for row in batch.rows)
-        mark_missing(rows, places[0])
-    elif "id" in batch.columns:
-        find_by_name(batch.rows, searchable)
-        batch.images_guessed = True
-        if 2 * sum(row.picture is not None for row in batch.rows) < len(batch.rows):
-            for row in batch.rows:  # A few files that happen to be named like ids.
-                row.picture = None
 
 
 def _complaint(sheet: Sheet) -> str:

@@ -1,4 +1,4 @@
-"""A folder and a zip, behind the same few calls. Names are relative, with forward slashes."""
+"""A folder, a zip or a bucket, behind the same few calls. Names are relative, with slashes."""
 
 import os
 import posixpath
@@ -11,13 +11,11 @@ from zipfile import ZipFile
 
 from ..fingerprints import MAX_IMAGE_BYTES, Fingerprint, fingerprint
 from ..progress import Progress, log
+from ..remote.bucket import BucketPath
+from .buckets import Bucket
 from .limits import require_sane_zip
+from .paths import is_litter
 from .records import Picture, Unpack
-
-
-def _is_litter(name: str) -> bool:
-    """Hidden files, and what macOS and an open workbook leave behind."""
-    return name.startswith((".", "~$", "__MACOSX"))
 
 
 class Folder:
@@ -40,15 +38,15 @@ class Folder:
                 folders.clear()
                 continue
             seen.add(real)
-            folders[:] = sorted(name for name in folders if not _is_litter(name))
+            folders[:] = sorted(name for name in folders if not is_litter(name))
             inside = Path(os.path.relpath(path, self.root)).as_posix()
             inside = "" if inside == "." else f"{inside}/"
-            names += sorted(inside + name for name in files if not _is_litter(name))
+            names += sorted(inside + name for name in files if not is_litter(name))
         return names
 
     def top_files(self) -> list[str]:
         with os.scandir(self.root) as entries:
-            return sorted(e.name for e in entries if e.is_file() and not _is_litter(e.name))
+            return sorted(e.name for e in entries if e.is_file() and not is_litter(e.name))
 
     def size(self, name: str) -> int:
         return Path(self.root, name).stat().st_size
@@ -73,8 +71,15 @@ def _raise(error: OSError) -> None:
 class Archive:
     """Members are read into memory and stored by hash, so their names never reach the disk."""
 
-    def __init__(self, path: Path, archive: ZipFile, unpack: Unpack, progress: Progress) -> None:
-        require_sane_zip(str(path), archive, path.stat().st_size)
+    def __init__(
+        self,
+        path: Path | BucketPath,
+        archive: ZipFile,
+        size: int,
+        unpack: Unpack,
+        progress: Progress,
+    ) -> None:
+        require_sane_zip(str(path), archive, size)
         self.shown = path
         self._zip, self._unpack, self._progress = archive, unpack, progress
         self._members = {
@@ -87,11 +92,12 @@ class Archive:
 
     @cached_property
     def _names(self) -> list[str]:
-        return sorted(name for name in self._members if not any(map(_is_litter, name.split("/"))))
+        return sorted(name for name in self._members if not any(map(is_litter, name.split("/"))))
 
     def path(self, name: str) -> str:
         """Where a missing image would be. Nothing can be opened by this name."""
-        return f"{self.shown.absolute()}/{name.replace('..', '__')}"
+        whole = self.shown.absolute() if isinstance(self.shown, Path) else self.shown
+        return f"{whole}/{name.replace('..', '__')}"
 
     def has_folder(self, name: str) -> bool:
         return bool(self.files(name))
@@ -127,4 +133,4 @@ class Archive:
             return Picture(*self._unpack(file.read(size)))
 
 
-Tree = Folder | Archive
+Tree = Folder | Archive | Bucket

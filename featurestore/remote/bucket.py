@@ -1,5 +1,6 @@
 """A name in an S3 bucket, with those calls of `pathlib.Path` that mean the same there."""
 
+import io
 import posixpath
 import re
 import shutil
@@ -7,13 +8,12 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import dataclass
-from email.utils import parsedate_to_datetime
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import IO, Any, NamedTuple, TypeVar
 
 from ..errors import HmfsError
-from .s3 import THREADS, Changed, Unsupported, calling
+from .s3 import ATTEMPTS, THREADS, Changed, Unsupported, calling, unreachable
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -138,12 +138,25 @@ class BucketPath:
                 yield self / name
 
     def read_bytes(self) -> bytes:
-        with calling(str(self)), closing(self._call("get_object")["Body"]) as body:
-            return body.read()
+        self.download(data := io.BytesIO())
+        return data.getvalue()
 
-    def download(self, file: IO[bytes], **conditions: str) -> None:
-        with calling(str(self)), closing(self._call("get_object", **conditions)["Body"]) as body:
-            shutil.copyfileobj(body, file, 2**20)
+    def download(
+        self, file: IO[bytes], check_size: Callable[[int], None] | None = None, **conditions: str
+    ) -> str:
+        """Fills the file, and returns the ETag."""
+        from botocore.exceptions import BotoCoreError
+        from urllib3.exceptions import HTTPError
+
+        for _ in range(ATTEMPTS):  # botocore tries a request again, but not a body that breaks off.
+            found = self._call("get_object", **conditions)
+            with closing(found["Body"]) as body, suppress(BotoCoreError, HTTPError):
+                if check_size:
+                    check_size(found["ContentLength"])
+                file.truncate(file.seek(0))
+                shutil.copyfileobj(body, file, 2**20)
+                return found["ETag"]
+        raise unreachable(str(self), "keeps breaking off")
 
     def write_bytes(self, data: bytes | IO[bytes], **conditions: str) -> str:
         """Readers see all of it or none. Returns its ETag."""
@@ -211,5 +224,7 @@ class BucketPath:
 
 
 def _age(item: dict[str, Any], response: dict[str, Any]) -> float:
+    from email.utils import parsedate_to_datetime
+
     now = parsedate_to_datetime(response["ResponseMetadata"]["HTTPHeaders"]["date"])
     return (now - item["LastModified"]).total_seconds()

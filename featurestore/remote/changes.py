@@ -80,7 +80,8 @@ def _etags(bucket: BucketPath, keys: list[str]) -> dict[str, str]:
     if len(keys) < _WORTH_A_LISTING:
         return etags
     wanted = set(keys)
-    for count, page in enumerate(bucket.pages(Prefix=os.path.commonprefix(keys)), 1):
+    start = os.path.commonprefix(keys)  # noqa: RUF071 (S3 knows no folders)
+    for count, page in enumerate(bucket.pages(Prefix=start), 1):
         etags |= {i["Key"]: i["ETag"] for i in page.get("Contents", ()) if i["Key"] in wanted}
         if not page.get("IsTruncated"):
             return dict.fromkeys(keys, _ABSENT) | etags

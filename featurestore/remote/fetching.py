@@ -1,5 +1,6 @@
 """Images at addresses. A job fetches them many at a time, and each only once."""
 
+import io
 import tempfile
 import threading
 import time
@@ -16,7 +17,7 @@ from ..errors import PASSING, BadImage, HmfsError, NotAllowed, NotReached, Unrea
 from ..fingerprints import Fingerprint, digest, require_small
 from .addresses import Allowed, without_secrets
 from .bucket import BucketPath, in_bucket
-from .s3 import THREADS, Denied, calling
+from .s3 import THREADS, Denied
 
 GIVE_UP_AFTER = 16
 """Images in a row that a server fails to send. The rest are not asked for, for a while."""
@@ -53,11 +54,9 @@ class Remote:
             from .web import fetch
 
             return fetch(self.address, self.allowed)
-        with self.in_s3() as path, calling(str(path)) as client:
-            found = client.get_object(Bucket=path.bucket, Key=path.key)
-            with closing(found["Body"]) as body:
-                require_small(found["ContentLength"])
-                return body.read(), found["ETag"]
+        with self.in_s3() as path:
+            etag = path.download(data := io.BytesIO(), require_small)
+        return data.getvalue(), etag
 
     def version(self) -> str:
         """The same version, without the bytes."""

@@ -10,7 +10,7 @@ import threading
 import time
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from filelock import FileLock, Timeout
@@ -28,7 +28,9 @@ LEASE_SECONDS = 30.0
 def leased(lock: BucketPath, *, exclusive: bool, waiting_for: str | None) -> Iterator[None]:
     """Holds `STORE/locks/NAME`. Nothing in the store can be changed once the lease is lost."""
     lease = _Lease(lock, exclusive)
-    with _alive(lease.path):
+    # The local lock ends with the process, so after a kill, jobs on this machine need not wait.
+    with FileLock(_sign(lease.path), thread_local=False), ExitStack() as undo:
+        undo.callback(lease.release)
         pause = 0.2
         while not lease.take():
             if waiting_for is None:
@@ -37,15 +39,11 @@ def leased(lock: BucketPath, *, exclusive: bool, waiting_for: str | None) -> Ite
                 log.info("Waiting for %s to end.", waiting_for)
             time.sleep(random.SystemRandom().uniform(pause / 2, pause))
             pause = min(2 * pause, 2)
-        ended = threading.Event()
+        undo.callback((ended := threading.Event()).set)
         threading.Thread(target=lease.keep_until, args=[ended], daemon=True).start()
         GUARDS[lease.confirm] = lock.parent.parent
-        try:
-            yield
-        finally:
-            del GUARDS[lease.confirm]
-            ended.set()
-            lease.release()
+        undo.callback(GUARDS.pop, lease.confirm)
+        yield
 
 
 class _Lease:
@@ -81,7 +79,7 @@ class _Lease:
 
     def release(self) -> None:
         with suppress(HmfsError):  # If the server has gone, the lease runs out by itself.
-            self.path.unlink()
+            _remove(self.path)
 
     def _is_late(self) -> bool:
         return time.time() - self._renewed > LEASE_SECONDS / 2
@@ -107,9 +105,7 @@ class _Lease:
             return True
         for lease in dead if len(others) < len(leases) else ():
             if ".alone" in (self.path.suffix, lease.path.suffix) or _sign(lease.path).exists():
-                lease.path.unlink()
-                with suppress(OSError):
-                    _sign(lease.path).unlink()
+                _remove(lease.path)
         return False
 
 
@@ -117,15 +113,10 @@ def _sign(lease: BucketPath) -> Path:
     return Path(tempfile.gettempdir(), f"hmfs-lease-{lease.name}")
 
 
-@contextmanager
-def _alive(lease: BucketPath) -> Iterator[None]:
-    """Holds a local lock too, so that after a kill, jobs on this machine need not wait."""
-    with FileLock(_sign(lease), thread_local=False):
-        try:
-            yield
-        finally:
-            with suppress(OSError):
-                _sign(lease).unlink()
+def _remove(lease: BucketPath) -> None:
+    lease.unlink()
+    with suppress(OSError):
+        _sign(lease).unlink()
 
 
 def _is_dead(lease: Object) -> bool:

@@ -2,6 +2,7 @@
 
 import os
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -19,6 +20,9 @@ _ABSENT = {"NoSuchKey", "NoSuchUpload", "404"}
 _PASSING = {"RequestTimeout", "SlowDown", "429"}
 _BAD_KEYS = {"InvalidAccessKeyId", "SignatureDoesNotMatch", "InvalidToken", "ExpiredToken"}
 _making = threading.Lock()
+_DOWN_SECONDS = 2
+"""After a server fails to answer, so that a job's tidying up does not wait for it at each step."""
+_down_until: dict[Any, float] = {}
 
 
 class Denied(HmfsError):
@@ -57,10 +61,13 @@ def _connect(settings: tuple[tuple[str, str], ...]) -> _Connection:
         # Many servers other than Amazon's refuse the checksums that are otherwise sent.
         request_checksum_calculation="when_required",
     )
-    session = Session()
+    session, given = Session(), dict(settings)
+    # Lance obeys AWS_ENDPOINT too, and the two clients must not call different servers.
+    standard = given.keys() & {"AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3"}
+    where = {"endpoint_url": None if standard else given.get("AWS_ENDPOINT") or None}
     try:
         client = session.create_client(
-            "s3", dict(settings).get("AWS_REGION") or None, config=config
+            "s3", given.get("AWS_REGION") or None, config=config, **where
         )
     except ValueError:
         raise HmfsError(
@@ -74,15 +81,18 @@ def _connect(settings: tuple[tuple[str, str], ...]) -> _Connection:
 def calling(address: str) -> Iterator[Any]:
     """Yields the client. Of an error only the code is kept: its text can quote credentials."""
     from botocore import exceptions
-    from urllib3.exceptions import HTTPError
 
-    faults = (exceptions.ConnectionError, exceptions.HTTPClientError, HTTPError)
+    client = None
     try:
-        yield _connection().client
+        client = _connection().client
+        if time.monotonic() < _down_until.get(client, 0):
+            raise unreachable(address, "does not answer")
+        yield client
     except exceptions.ClientError as error:
         raise _refusal(address, error.response) from None
-    except (*faults, exceptions.IncompleteReadError, exceptions.FlexibleChecksumError):
-        raise _unreachable(address, "does not answer") from None
+    except (exceptions.ConnectionError, exceptions.HTTPClientError):
+        _down_until[client] = time.monotonic() + _DOWN_SECONDS
+        raise unreachable(address, "does not answer") from None
     except exceptions.ParamValidationError:
         raise HmfsError(f"{address} is not a valid address. Give s3://BUCKET/PREFIX.") from None
     except exceptions.BotoCoreError as error:
@@ -92,7 +102,7 @@ def calling(address: str) -> Iterator[Any]:
         ) from None
 
 
-def _unreachable(address: str, how: str) -> Unreachable:
+def unreachable(address: str, how: str) -> Unreachable:
     return Unreachable(
         f"the S3 server of {address} {how}. Nothing is lost. Check the network and "
         "AWS_ENDPOINT_URL, then run the same command again."
@@ -117,7 +127,7 @@ def _refusal(address: str, response: Any) -> Exception:
     if status in (405, 501):
         return Unsupported(f"the S3 server of {address} lacks a call that hmfs needs. Upgrade it.")
     if status >= 500 or code in _PASSING:
-        return _unreachable(address, f"keeps failing ({code})")
+        return unreachable(address, f"keeps failing ({code})")
     return Denied(f"S3 refuses a request for {address} ({code}). Check the address and the region.")
 
 
