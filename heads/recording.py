@@ -11,6 +11,7 @@ from ..featurestore.views import identifier
 from ..queries import Database
 from ..queries.groups import find_groups, read_identities
 from .evaluation.metrics import Metric
+from .evaluation.scored import measure_against
 from .inputs import recorded_inputs
 from .run import HELD_OUT, TRAINING, Run
 from .saving import to_column
@@ -62,13 +63,14 @@ def record_memes(
         predictions["probabilities"] = pa.StructArray.from_arrays(columns, run.classes)
     pq.write_table(pa.table(predictions).filter(scored), run.folder / "predictions.parquet")
 
-    truth = run.class_indices(memes["y"].to_pylist())
-    dev &= mask(memes["y"].is_valid()) if run.lists else truth >= 0
+    dev &= (
+        mask(memes["y"].is_valid()) if run.lists else run.class_indices(memes["y"].to_pylist()) >= 0
+    )
     dev &= mask(pc.is_in(ids, db.select(["id"], where=judged)["id"]))
     if lacking := (dev & ~scored).sum():
         log.warning(f"{lacking:,} of {dev.sum():,} dev memes lack a feature, and are not scored")
     if not (dev := dev & scored).any():
         return None
     groups = find_groups(read_identities(db.store, ids.filter(dev).to_pylist()))
-    metrics = run.measure(truth[dev], probabilities[dev], groups)
+    metrics = measure_against(run, memes["y"].filter(dev).to_pylist(), probabilities[dev], groups)
     return "held-out" if data.held_out else "dev", int(dev.sum()), metrics

@@ -11,11 +11,12 @@ from drawn_task import SCRATCH, draw_task
 from kit import put
 
 from hmfs.featurestore import HmfsError
-from hmfs.heads import Run, ensemble, evaluate, export, find_head, finetune, fit, predict
+from hmfs.heads import Run, ensemble, evaluate, export, find_head, finetune, fit, predict, study
 from hmfs.heads.blending import blend
 from hmfs.heads.estimators import BUILT_IN, losses
 from hmfs.heads.folds import make_folds
 from hmfs.heads.link import to_probabilities
+from hmfs.heads.studies import arms
 from hmfs.queries import delete, sql
 
 PARENTS = {
@@ -160,6 +161,7 @@ def test_a_label_that_train_lacked_counts_against_the_run(store):
     assert (kite.rows, kite.metrics["recall"].value) == (1, 0)
     assert after.metrics["micro_f1"].value < before.metrics["micro_f1"].value
     assert after.differences[0].metric == "hierarchical_f1"
+    assert fit_run(store, where="id != 'm000'").metrics == after.metrics
 
 
 def test_the_report_draws_each_node_with_its_score(store, hmfs, tmp_path):
@@ -215,6 +217,22 @@ def test_a_network_is_finetuned_on_lists(store, tmp_path):
     assert result.metrics["hierarchical_f1"].value > 0.9
     [new] = predict(store, "run", tmp_path / "img" / "81.png", text="red so")
     assert new.labels == ["animal", "cat"]
+
+
+def test_the_study_compares_designs_on_a_store_of_captions(store, monkeypatch):
+    monkeypatch.setattr(arms, "QUICK_FIT", 100)
+    fill(store)
+    signal = store.snapshot().memes([store.snapshot().feature("signal").column]).column(0)
+    put(store, {"id": IDS}, {"siglip2_text": np.float32(signal.to_pylist())})
+    result = study(store, "persuasion", only=[2, 4], quick=True)
+    assert [arm.arm for arm in result.arms] == ["BCE", "focal", "distribution-balanced"]
+    for arm in result.arms:
+        [(run, score)] = arm.runs.items()
+        assert score == evaluate(store, run).metrics["hierarchical_f1"]
+        assert score.low > score.constant and arm.train < 150
+    fill(store, {})
+    with pytest.raises(HmfsError, match="--hierarchy persuasion"):
+        study(store, "persuasion")
 
 
 def test_each_label_leans_on_the_head_that_knows_it():

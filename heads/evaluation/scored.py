@@ -120,6 +120,15 @@ def score_split(
     )
 
 
+def measure_against(
+    run: Run, labels: list[Any], probabilities: np.ndarray, groups: np.ndarray
+) -> dict[str, Metric]:
+    """What `evaluate` would say of these memes."""
+    classes, truth, probabilities, predicted = _with_unseen(run, labels, probabilities)
+    edges = run.hierarchy.edges(classes) if run.hierarchy else ()
+    return measure(truth, probabilities, predicted, groups, edges)
+
+
 def _with_unseen(
     run: Run, labels: list[Any], probabilities: np.ndarray
 ) -> tuple[list[str], np.ndarray, np.ndarray, np.ndarray]:

@@ -59,6 +59,7 @@ def study(
     if report is not None:
         check_report(report)
     sample, notes = Sample.of(Database(store), where), []
+    sample.require(design.metric)
     crops = any(CROPS in arm.needs()[0] for _, arm in _arms(design, only))
     if crops and sample.has_images and (why := why_not_yolo(store.snapshot())):
         design = design.with_feature(CROPS, STAND_IN)

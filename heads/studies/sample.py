@@ -9,8 +9,9 @@ import pyarrow as pa
 from ...featurestore import Feature, HmfsError
 from ...featurestore.arrays import to_matrix
 from ...featurestore.columns import IMAGE_HASH, TEXT_HASH
+from ...featurestore.hierarchy import Hierarchy
 from ...queries import Database
-from ..target import find_classes, find_target
+from ..target import find_classes, find_hierarchy, find_target
 
 QUICK_DEV = 600
 HELD_OUT = 0.2
@@ -25,6 +26,8 @@ class Sample:
     train: int
     dev: int
     has_images: bool
+    hierarchy: Hierarchy | None
+    """None for one class a meme."""
 
     @classmethod
     def of(cls, db: Database, where: str | None) -> "Sample":
@@ -37,24 +40,37 @@ class Sample:
         if not train:
             step = "Loosen --where." if where else "Ingest labels for train."
             raise HmfsError(f"there is no labelled training meme to study. {step}")
-        find_classes("label", train, None)
-        dev = {label for split, label in zip(splits, labels, strict=True) if split == "dev"}
+        find_classes("label", train, None, hierarchy := find_hierarchy(db.snapshot, "label"))
+        dev = {str(label) for split, label in zip(splits, labels, strict=True) if split == "dev"}
         if len(dev) < 2 and len(db.select(["id"], split="dev")):
             step = "Loosen --where." if where else "Ingest more labels for dev."
             raise HmfsError(f"dev needs labelled memes of two classes to measure on. {step}")
         has_images = memes["image"].null_count < len(memes)
-        return cls(where, len(train), splits.count("dev"), has_images)
+        return cls(where, len(train), splits.count("dev"), has_images, hierarchy)
+
+    def require(self, metric: str) -> None:
+        """Refuses labels that a study's metric means nothing for."""
+        if metric.startswith("hierarchical") and not self.hierarchy:
+            raise HmfsError(
+                "this study needs lists of labels in a hierarchy, and the store has none. "
+                "Run: hmfs ingest PATH --hierarchy persuasion"
+            )
+        if metric == "accuracy" and self.hierarchy is not None:
+            raise HmfsError(
+                "this study needs one class a meme, and the store has lists. Choose another study."
+            )
 
     def at_most(self, train: int | None) -> str | None:
         """A condition for that many training memes and `QUICK_DEV` of dev, in the same classes'
         proportions. A smaller sample lies inside a larger one."""
         if train is None or (self.train <= train and self.dev <= QUICK_DEV):
             return self.where
+        kind = "label" if self.hierarchy is None else "len(label)"  # Few memes share a whole list.
         return (
             f"id IN (SELECT id FROM memes WHERE {labelled(self.where)} "
-            "QUALIFY row_number() OVER (PARTITION BY split, label ORDER BY md5(id)) <= "
+            f"QUALIFY row_number() OVER (PARTITION BY split, {kind} ORDER BY md5(id)) <= "
             f"greatest({_FEWEST_OF_A_CLASS}, if(split = 'dev', {QUICK_DEV}, {train}) * "
-            "count(*) OVER (PARTITION BY split, label) / count(*) OVER (PARTITION BY split)))"
+            f"count(*) OVER (PARTITION BY split, {kind}) / count(*) OVER (PARTITION BY split)))"
         )
 
 
