@@ -15,6 +15,7 @@ from ..featurestore.arrays import Column
 from ..featurestore.errors import PASSING
 from ..featurestore.features import DONE, KEY_COLUMNS, uncaptioned
 from ..featurestore.fingerprints import digest
+from ..featurestore.indexing import index_features
 from ..featurestore.progress import log
 from ..featurestore.refresh import in_portions
 from .catalogue import DEFAULT, encoder_of
@@ -93,6 +94,7 @@ def embed(
 
         in_portions(store, memes, _looked_at(memes, wanted), work, progress)
         result = session.result(memes["id"])
+        index_features(store, session.computed)
     if where is None:
         _refuse_total_failure(store, result, wanted)
     return result

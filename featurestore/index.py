@@ -5,6 +5,7 @@ takes that fragment out of its segment, even if the segment is still being built
 answers for a vector that has changed, and whoever searches reads the loose fragments themselves.
 """
 
+import json
 from typing import Any
 
 import numpy as np
@@ -14,13 +15,13 @@ from lance._dataset.scanner import serialize_row_addrs
 from .features import Feature
 from .snapshot import Snapshot
 
-PROBES = "hmfs.probes."
-"""With a segment's id, the table's setting for how many of its clusters a usual search opens."""
+NOTES = "hmfs.segment."
+"""With a segment's id, the table's setting that holds its `probes` and whether it is `complete`."""
 USUAL_K = 11
 """Ten neighbours of a stored meme, and the meme itself."""
 _EFFORT = 0.65
 """For any other search, Lance chooses the clusters. At 0.5 it aims at a recall of 0.95."""
-_REFINE = 5
+_REFINE = 4
 
 
 class VectorIndex:
@@ -39,7 +40,10 @@ class VectorIndex:
         self.loose = [i for i, number in enumerate(self._numbers) if number not in covered]
         """The fragments that it does not cover."""
         settings = self._dataset.config()
-        self._probes = [int(settings.get(PROBES + s.uuid, 0)) for s in self.segments]
+        notes = [json.loads(settings.get(NOTES + s.uuid, "{}")) for s in self.segments]
+        self._probes = [note.get("probes", 0) for note in notes]
+        self.complete = bool(notes) and all(note.get("complete") for note in notes)
+        """Whether `embed` has been through every meme that it covers."""
 
     def nearest(
         self, queries: np.ndarray, k: int, allowed: np.ndarray | None, stored: bool
@@ -71,16 +75,18 @@ class VectorIndex:
         among: bytes | None = None,
     ) -> pa.Table:
         """Lance's own answer. Its distances are from the stored vectors, not the index's bytes."""
-        return self._dataset.scanner(
+        alone = len(queries) == 1  # Which Lance answers sooner than a batch of one.
+        asked = {"column": self._column, "q": queries[0] if alone else queries, "k": k}
+        found = self._dataset.scanner(
             ["_distance"],
-            nearest={"column": self._column, "q": queries, "k": k, "refine_factor": _REFINE}
-            | reach,
+            nearest={**asked, **reach, "refine_factor": _REFINE},
             index_segments=segments,
             row_addr_allowlist=among,
             prefilter=True,
             fast_search=True,
             with_row_address=True,
         ).to_table()
+        return found.append_column("query_index", pa.repeat(0, len(found))) if alone else found
 
     def _addresses(self, rows: np.ndarray) -> np.ndarray:
         fragments = np.searchsorted(self._starts, rows, side="right") - 1

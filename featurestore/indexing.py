@@ -1,5 +1,6 @@
 """Building the vector index of `index.py`, and measuring how much of it a search must read."""
 
+import json
 import math
 from collections.abc import Iterable
 from contextlib import suppress
@@ -12,7 +13,7 @@ from .arrays import is_vector, to_matrix
 from .features import Feature
 from .files import remove_tree
 from .fingerprints import digest
-from .index import PROBES, USUAL_K, VectorIndex
+from .index import NOTES, USUAL_K, VectorIndex
 from .progress import log
 from .remote.bucket import BucketPath
 from .snapshot import Snapshot
@@ -21,7 +22,7 @@ from .store import Store
 LEAST_ROWS = 50_000
 """Fewer vectors are read in about a tenth of a second."""
 LEAST_LOOSE_ROWS = 25_000
-_TRAINING = {"sample_rate": 64, "max_iters": 8}
+_SAMPLE, _ROUNDS = 64, 10
 _TRIALS, _RECALL, _LEAST_PROBES = 100, 0.98, 3
 
 
@@ -59,34 +60,54 @@ def _add_segment(store: Store, snapshot: Snapshot, feature: Feature, merge: bool
     log.info(f"Indexing {len(rows):,} vectors of {feature.name!r}.")
     # Building costs rows times clusters, so past the square root they grow slowly.
     clusters = min(math.isqrt(len(rows)), max(256, len(rows) // 8192))
-    dataset = store.dataset(snapshot.dataset.version)
+    random = np.random.default_rng(0)
+    sampled = np.sort(random.choice(rows, min(len(rows), _SAMPLE * clusters), replace=False))
+    sample = _directions(to_matrix(snapshot.values(feature, sampled)))
+    if len(sample) < clusters:
+        return
+    centres, dataset = _centres(sample, clusters), store.dataset(snapshot.dataset.version)
     fragments = dataset.get_fragments()
-    try:
-        segment = dataset.create_index_uncommitted(
-            feature.column,
-            "IVF_SQ",
-            name=feature.column,
-            metric="cosine",
-            replace=True,
-            num_partitions=clusters,
-            fragment_ids=[fragments[place].fragment_id for place in chosen],
-            **_TRAINING,
-        )
-    except RuntimeError as error:
-        if "cannot train" not in str(error):
-            raise
-        return  # Nearly all are zero vectors, which have no direction.
+    segment = dataset.create_index_uncommitted(
+        feature.column,
+        "IVF_SQ",
+        name=feature.column,
+        metric="cosine",
+        replace=True,
+        ivf_centroids=centres,
+        fragment_ids=[fragments[place].fragment_id for place in chosen],
+    )
     if isinstance(store.table, BucketPath):
         store.table.require_leases()
     # Searches are right without either commit, and the next job tries again.
     with suppress(CommitConflictError):
         dataset.commit_existing_index_segments(feature.column, feature.column, [segment])
-        trials = snapshot.values(feature, np.random.default_rng(0).choice(rows, _TRIALS))
+        trials = snapshot.values(feature, random.choice(rows, _TRIALS))
         index = VectorIndex(Snapshot(dataset), feature)
-        probes = _probes(index, segment.uuid, clusters, to_matrix(trials))
-        live = {PROBES + name for name in _segments(dataset)}
-        gone = [key for key in dataset.config() if key.startswith(PROBES) and key not in live]
-        dataset.update_config({**dict.fromkeys(gone), PROBES + segment.uuid: str(probes)})
+        probes = _probes(index, segment.uuid, len(centres), to_matrix(trials))
+        outcomes = snapshot.memes([feature.outcome]).column(0)
+        complete = not any(outcomes[snapshot.spans[place]].null_count for place in chosen)
+        notes = {"probes": probes, "complete": complete}
+        live = {NOTES + name for name in _segments(dataset)}
+        gone = [key for key in dataset.config() if key.startswith(NOTES) and key not in live]
+        dataset.update_config({**dict.fromkeys(gone), NOTES + segment.uuid: json.dumps(notes)})
+
+
+def _centres(sample: np.ndarray, clusters: int) -> np.ndarray:
+    """Spherical k-means. Lance's own leaves huge clusters near the origin, close to every query."""
+    from scipy.sparse import csr_array
+
+    centres = sample[np.random.default_rng(0).choice(len(sample), clusters, replace=False)]
+    for _ in range(_ROUNDS):
+        owners = np.argmax(sample @ centres.T, axis=1)
+        members = csr_array((np.ones(len(sample), np.float32), (owners, np.arange(len(sample)))))
+        centres = _directions(members @ sample)  # An empty cluster drops out.
+    return centres
+
+
+def _directions(vectors: np.ndarray) -> np.ndarray:
+    """Those that have one, at unit length."""
+    lengths = np.linalg.norm(vectors, axis=1)
+    return vectors[lengths > 0] / lengths[lengths > 0, None]
 
 
 def _probes(index: VectorIndex, segment: str, clusters: int, queries: np.ndarray) -> int:

@@ -174,7 +174,11 @@ class Space:
     @cached_property
     def _waiting(self) -> np.ndarray:
         """Which memes `embed` has yet to give a vector."""
-        untried = mask(self.snapshot.memes([self.feature.outcome]).column(0).is_null())
+        snapshot, index = self.snapshot, self._index
+        untried = np.zeros(snapshot.rows, dtype=bool)
+        for span in [snapshot.spans[i] for i in index.loose] if index.complete else [None]:
+            outcomes = snapshot.memes([self.feature.outcome], span).column(0)
+            untried[span or slice(None)] = mask(outcomes.is_null())
         if not self.feature.reads or not untried.any():
             return untried
         return untried & mask(self.snapshot.state(self.feature)["key"].is_valid())
