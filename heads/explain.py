@@ -4,34 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..featurestore import Feature, StoreLike
-from ..featurestore.arrays import mask
-from ..featurestore.progress import log
+from ..featurestore import Feature, Store, StoreLike
 from .endtoend.outputs import Attention
-from .inputs import stored_part
+from .precedents import Precedent, Precedents
 from .run import Run
-from .scoring import among, is_exported
-from .target import find_hierarchy
+from .scoring import is_exported
 
-if TYPE_CHECKING:
-    from ..queries import Matrix
-
-PRECEDENTS = 3  # of each class, or twice as many in all for lists
 _CHUNK = 4096
-
-
-@dataclass(frozen=True)
-class Precedent:
-    """A training meme. `similarity` is the cosine, averaged over the run's features."""
-
-    id: str
-    label: Any
-    similarity: float
-    text: str
 
 
 @dataclass(frozen=True)
@@ -61,10 +43,7 @@ def explain(
     attention: Iterable[Attention | None],
 ) -> list[Explanation | None]:
     """An explanation for each row of `x` that can be scored. An export has no precedents."""
-    # What a network gives is its verdict, which says nothing of how alike two memes are.
-    features, widths = stored_part(run)
-    compared = replace(run, features=features, widths=widths)
-    candidates = [] if is_exported(run) or not features else _candidates(store, compared)
+    known = None if is_exported(run) else Precedents(Store(store).snapshot(), run)
     baseline = run.probabilities(run.model.means[None])[0]
     result: list[Explanation | None] = [None] * len(ids)
     whole = np.flatnonzero(np.isfinite(x).all(axis=1))
@@ -74,7 +53,7 @@ def explain(
         effects, decided = _effects(run, x[rows], baseline, final), run.decide(final)
         shown = final.argmax(axis=1) if run.lists else decided | run.binary
         some = [ids[int(row)] for row in rows]
-        precedents = _precedents(compared, candidates, some, x[rows, : sum(widths)])
+        precedents = known.of(some, x[rows]) if known else [[] for _ in rows]
         for position, row in enumerate(rows):
             own = {name: effect[position] for name, effect in effects.items()}
             listed = np.flatnonzero(decided[position]) if run.lists else ()
@@ -118,51 +97,3 @@ def _effects(
             effects[name] += (after - before) / 2
             before = after
     return effects
-
-
-def _make_comparable(x: np.ndarray, widths: Sequence[int]) -> None:
-    """Scales each feature to length one, in place, so that each has an equal say in a cosine."""
-    for block in np.split(x, np.cumsum(widths)[:-1], axis=1):
-        block /= np.sqrt(np.einsum("ij,ij->i", block, block)).clip(1e-12)[:, None]
-
-
-def _candidates(store: StoreLike, run: Run) -> list[Matrix]:
-    """The run's training memes that the store still has, by the class that they have now."""
-    from ..featurestore.views import identifier
-    from ..queries import Database, read_matrix
-
-    db = Database(store)
-    if any(feature.column not in db.snapshot.versions for feature in run.features):
-        log.warning(f"the store has lost features of {run.name!r}, so there are no precedents.")
-        return []
-    where = among(db, run.training()["id"].to_pylist())
-    label = {"y": identifier(run.target)}
-    memes = read_matrix(db, run.features, ["id", "text"], where=where, expressions=label)
-    _make_comparable(memes.x, run.widths)
-    if run.lists != (find_hierarchy(db.snapshot, run.target) is not None):
-        return []
-    if run.lists:
-        return [memes.take(memes.present & mask(memes.rows["y"].is_valid()))]
-    classes = np.where(memes.present, run.class_indices(memes.rows["y"].to_pylist()), -1)
-    return [memes.take(classes == index) for index in range(len(run.classes))]
-
-
-def _precedents(
-    run: Run, candidates: Sequence[Matrix], ids: Sequence[str], x: np.ndarray
-) -> list[list[Precedent]]:
-    found: list[list[Precedent]] = [[] for _ in ids]
-    _make_comparable(x, run.widths)
-    count = PRECEDENTS * (1 + run.lists)
-    for memes in candidates:
-        from ..queries import top_k
-
-        known, texts, labels = (memes.rows[name].to_pylist() for name in ("id", "text", "y"))
-        # One spare, since a training meme is no precedent for itself.
-        nearest, cosines = (part.tolist() for part in top_k(x, memes.x, count + 1))
-        for position, id in enumerate(ids):
-            found[position] += [
-                Precedent(known[row], labels[row], cosine, texts[row] or "")
-                for row, cosine in zip(nearest[position], cosines[position], strict=True)
-                if known[row] != id
-            ][:count]
-    return found

@@ -11,7 +11,7 @@ from ..featurestore import Snapshot
 from ..featurestore.arrays import differs, mask, positions, scatter
 from ..featurestore.columns import IMAGE_HASH, TEXT_HASH
 from .inputs import recorded_inputs, stored_part
-from .run import TRAINING, Run
+from .run import Run
 
 _PAGE = 8192
 
@@ -66,13 +66,13 @@ class KnownScores:
         return rows[np.argsort(scores if order == "lowest" else -scores, kind="stable")]
 
     def _edited(self, ids: pa.ChunkedArray) -> np.ndarray:
-        """Which training memes have another image or caption by now."""
-        edited = np.zeros(len(ids), bool)
-        rows = positions(pq.read_table(self._run.folder / TRAINING, columns=["id"])["id"], ids)
-        for name in (IMAGE_HASH, TEXT_HASH):
-            then = pq.read_table(self._run.folder / TRAINING, columns=[name])[name]
-            now = self._snapshot.memes([name])[name].take(rows[rows >= 0])
-            edited[rows[rows >= 0]] |= differs(then.filter(rows >= 0), now)
+        """Which training memes have another image or text by now."""
+        snapshot, then, edited = self._snapshot, self._run.training(), np.zeros(len(ids), bool)
+        rows = positions(then["id"], ids)
+        then, rows = then.filter(rows >= 0), rows[rows >= 0]
+        now = {name: snapshot.memes([name])[name].take(rows) for name in (IMAGE_HASH, TEXT_HASH)}
+        for name, hashes in (now | snapshot.column_hashes(self._run.features, rows)).items():
+            edited[rows] |= differs(then[name], hashes)
         return edited
 
     def _compute(self, rows: np.ndarray) -> None:

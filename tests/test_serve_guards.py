@@ -193,7 +193,7 @@ def test_an_upload_that_stalls_loses_its_place(monkeypatch):
     ("path", "sent", "status", "words"),
     [
         ("/predict", {"json": {}}, 422, "one meme"),
-        ("/predict", {"json": {"text": "a"}}, 422, "reads pictures"),
+        ("/predict", {"json": {"text": "a"}}, 422, "reads images"),
         ("/predict", {"json": {"caption": "a"}}, 422, "no field 'caption'"),
         ("/predict", {"json": [{"text": "a"}]}, 422, "not a JSON object"),
         ("/predict", {"json": {"text": "a" * 20_001}}, 422, "20000 characters"),

@@ -13,11 +13,13 @@ from ..featurestore.arrays import is_vector
 from ..featurestore.columns import SCHEMA
 from ..heads import Run, evaluate
 from ..heads.evaluation.metrics import TITLES
+from ..heads.explain import explain
+from ..heads.inputs import recorded_inputs, stored_part
 from ..queries.projection import project
 from .answers import Answer
 from .limits import MAX_CONDITION, MAX_RUNS_COMPARED
 from .live import View
-from .scoring import Searching, score_stored, search
+from .scoring import Searching, search
 from .service import Served
 from .uploads import read_request
 
@@ -73,7 +75,7 @@ async def find(request: Request, service: Served) -> Answer:
 
     with service.searching.place():
         asked, upload = await read_request(request, _Finding, service.limits)
-        return await service.searching.run(work)
+        return await service.searching.run(work, asker=request)
 
 
 @router.get("/card")
@@ -108,23 +110,26 @@ async def meme(service: Served, id: str) -> Answer:
 
 
 @router.get("/explanation")
-async def explanation(service: Served, id: str, run: str) -> Answer:
+async def explanation(request: Request, service: Served, id: str, run: str) -> Answer:
     def work() -> dict[str, Any]:
-        scored = score_stored(service, scorer := service.stored_run(run), id, explain=True)
-        if (why := scored.explanation) is None:
-            return {"reason": scored.reason}
-        view = service.live.view()
+        view, scorer = service.live.view(), service.stored_run(run)
+        if any(feature.column not in view.snapshot.versions for feature in stored_part(scorer)[0]):
+            return {"reason": "the store has lost a feature that it reads"}
+        x = recorded_inputs(view.snapshot, scorer, view.commit.row_of(id))
+        [why] = explain(view.db.store, scorer, [id], x, attention=())
+        if why is None:
+            return {"reason": "not all that it reads has been computed for this meme"}
         rows = view.commit.rows_of(pa.array([each.id for each in why.precedents], pa.string()))
         cosines = pa.array([each.similarity for each in why.precedents], pa.float64())
-        account = {"score": scored.score, "baseline": why.baseline, "effects": why.effects}
-        return account | {"precedents": view.cards(rows, scorer, similarity=cosines)}
+        precedents = view.cards(rows, scorer, similarity=cosines)
+        return {"baseline": why.baseline, "effects": why.effects, "precedents": precedents}
 
-    return await service.analysing.answer(work)
+    return await service.analysing.answer(work, request)
 
 
 @router.get("/map")
 async def map_of(
-    service: Served, feature: str, where: Where = None, run: str | None = None
+    request: Request, service: Served, feature: str, where: Where = None, run: str | None = None
 ) -> Answer:
     def work() -> dict[str, Any]:
         view = service.live.view()
@@ -138,11 +143,12 @@ async def map_of(
         points = {"ids": shown["id"], "labels": shown["label"], "x": x, "y": y, "scores": scores}
         return {"total": drawn.total, **points}
 
-    return await service.analysing.answer(work)
+    return await service.analysing.answer(work, request)
 
 
 @router.get("/comparison")
 async def comparison(
+    request: Request,
     service: Served,
     run: Annotated[list[str], Query(max_length=MAX_RUNS_COMPARED)],
     split: str = "dev",
@@ -166,7 +172,7 @@ async def comparison(
         key = split, *((each.name, each.created) for each in runs)
         return service.live.view().memo.get(key, lambda: compare(runs))
 
-    return await service.analysing.answer(work)
+    return await service.analysing.answer(work, request)
 
 
 def _facts(view: View) -> dict[str, Any]:

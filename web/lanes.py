@@ -7,6 +7,7 @@ from contextlib import contextmanager
 from typing import Any, TypeVar
 
 from starlette.exceptions import HTTPException
+from starlette.requests import Request
 
 from .answers import Answer
 
@@ -17,7 +18,7 @@ class Lane:
     """Only the event loop's thread calls it."""
 
     def __init__(self, threads: int, places: int) -> None:
-        self._pool = ThreadPoolExecutor(threads)
+        self._pool, self._turns = ThreadPoolExecutor(threads), asyncio.Semaphore(threads)
         self._places, self._taken = places, 0
 
     @contextmanager
@@ -32,12 +33,16 @@ class Lane:
         finally:
             self._taken -= 1
 
-    async def run(self, work: Callable[..., T], *arguments: Any) -> T:
-        return await asyncio.wrap_future(self._pool.submit(work, *arguments))
+    async def run(self, work: Callable[..., T], *arguments: Any, asker: Request | None = None) -> T:
+        """With `asker`, the work is dropped if that request has been given up by its turn."""
+        async with self._turns:
+            if asker and await asker.is_disconnected():
+                raise HTTPException(408, "the request was given up.")
+            return await asyncio.wrap_future(self._pool.submit(work, *arguments))
 
-    async def answer(self, work: Callable[..., Any], *arguments: Any) -> Answer:
+    async def answer(self, work: Callable[[], Any], asker: Request | None = None) -> Answer:
         with self.place():
-            return await self.run(lambda: Answer(work(*arguments)))
+            return await self.run(lambda: Answer(work()), asker=asker)
 
     def close(self) -> None:
         self._pool.shutdown(wait=False, cancel_futures=True)

@@ -3,7 +3,7 @@
 import io
 from typing import Literal
 
-from fastapi import APIRouter, Response
+from fastapi import APIRouter, Request, Response
 from PIL import Image, ImageFilter
 from starlette.exceptions import HTTPException
 
@@ -21,10 +21,10 @@ router = APIRouter()
 
 @router.get("/picture")
 async def picture(
-    service: Served, id: str, size: Literal["blurred", "small", "large"] = "small"
+    request: Request, service: Served, id: str, size: Literal["blurred", "small", "large"] = "small"
 ) -> Response:
     with service.drawing.place():
-        data = await service.drawing.run(_picture, service, id, size)
+        data = await service.drawing.run(_picture, service, id, size, asker=request)
     return Response(data, 200, {"Cache-Control": "private, max-age=600"}, "image/jpeg")
 
 

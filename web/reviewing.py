@@ -76,7 +76,7 @@ async def label(service: Served, given: _Reviewing) -> Answer:
 
 @router.post("/undo")
 async def undo(service: Served, given: _Undoing) -> Answer:
-    return await service.saving.answer(undo_review, service.live.store, given.review)
+    return await service.saving.answer(lambda: undo_review(service.live.store, given.review))
 
 
 @router.get("/refit")

@@ -4,15 +4,15 @@ from typing import Any
 
 import pyarrow as pa
 from fastapi import APIRouter, Request
-from pydantic import BaseModel, Field
+from pydantic import BaseModel, Field, field_validator
+from pydantic_core import from_json
 from starlette.exceptions import HTTPException
 
 from .. import heads, queries
-from ..encoders import NewMeme
 from ..featurestore import HmfsError
-from ..featurestore.reading.cells import BadCell, to_text
 from ..featurestore.views import literal
 from ..heads import Run
+from ..heads.given import given_memes
 from ..heads.predict import Prediction, predict_new
 from .answers import Answer
 from .limits import MAX_CONDITION, MAX_NEIGHBOURS
@@ -25,6 +25,12 @@ Label = int | float | bool | str
 
 class Scoring(Asking):
     run: str | None = Field(None, description="A run of the store. Default: the served one.")
+    columns: dict[str, str] = Field({}, description="The text of other columns that it reads.")
+
+    @field_validator("columns", mode="before")
+    @classmethod
+    def _from_form(cls, given: Any) -> Any:
+        return from_json(given) if isinstance(given, str) else given
 
 
 class Searching(Asking):
@@ -79,7 +85,11 @@ async def predict(request: Request, service: Served) -> Answer:
     """Scores one meme as `hmfs predict` does. With no `text`, it is read from the picture."""
     with service.scoring.place():
         asked, upload = await read_request(request, Scoring, service.limits)
-        return await service.scoring.run(_predict, service, asked, upload)
+        if (asked.id is None) == (upload is None and asked.text is None and not asked.columns):
+            raise HTTPException(422, "there must be one meme. Send image and text, or a stored id.")
+        if asked.id is None:
+            return await service.scoring.run(_new, service, asked, upload)
+        return await service.searching.run(_stored, service, asked)
 
 
 @router.post(
@@ -119,36 +129,28 @@ def search(view: View, asked: Searching, upload: Upload | None) -> pa.Table:
             raise HTTPException(422, str(error).replace(str(picture), "the picture")) from None
 
 
-def _predict(service: Service, asked: Scoring, upload: Upload | None) -> Answer:
-    if (asked.id is None) == (upload is None and asked.text is None):
-        raise HTTPException(422, "there must be one meme. Send image and text, or a stored id.")
+def _stored(service: Service, asked: Scoring) -> Answer:
+    view, run, id = service.live.view(), service.run(asked.run), str(asked.id)
+    view.commit.row_of(id)
+    with service.using(run):
+        found = heads.predict(view.db.store, run, where=f"id = {literal(id)}")
+    return _answer(run, found[0] if found else Prediction(id, None, None, "it has been deleted"))
+
+
+def _new(service: Service, asked: Scoring, upload: Upload | None) -> Answer:
     run = service.run(asked.run)
-    if asked.id is None:
-        scored = _new(service, run, upload, asked.text)
-    else:
-        scored = score_stored(service, run, asked.id)
+    with as_file(upload) as picture:
+        try:
+            ids, memes = given_memes(run, [picture] if picture else [], asked.text, asked.columns)
+        except HmfsError as error:
+            fact = str(error).partition(". ")[0]  # Its next step is in the command's terms.
+            step = "Send what it reads, as image, text and columns, or a stored meme's id."
+            raise HTTPException(422, f"{fact}. {step}") from None
+        with service.using(run):
+            return _answer(run, *predict_new(run, [upload.name] if upload else ids, memes))
+
+
+def _answer(run: Run, scored: Prediction) -> Answer:
     if scored.reason:
         raise HTTPException(422, f"{run.name!r} cannot score this meme: {scored.reason}.")
     return Answer({"run": run.name, **scored.to_json()})
-
-
-def score_stored(service: Service, run: Run, id: str, explain: bool = False) -> Prediction:
-    view = service.live.view()
-    view.commit.row_of(id)
-    with service.using(run):
-        found = heads.predict(view.db.store, run, where=f"id = {literal(id)}", explain=explain)
-    return found[0] if found else Prediction(id, None, None, "it has been deleted")
-
-
-def _new(service: Service, run: Run, upload: Upload | None, text: str | None) -> Prediction:
-    try:
-        caption = to_text(text) or ""
-    except BadCell as error:
-        raise HTTPException(422, f"{error}. Send another text.") from None
-    reads = {name for f in run.features for name in (f if caption else f.fallback or f).reads}
-    if upload is None and any("image" in feature.reads for feature in run.features):
-        raise HTTPException(422, f"{run.name!r} reads pictures. Send one as image.")
-    if text is None and reads == {"text"}:
-        raise HTTPException(422, f"{run.name!r} reads captions only. Send one as text.")
-    with as_file(upload) as picture, service.using(run):
-        return predict_new(run, [upload.name if upload else "text"], [NewMeme(picture, caption)])[0]

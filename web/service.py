@@ -117,8 +117,9 @@ class Service:
             return
         if self._named or all(map(_is_at_hand, stored_part(run)[0])):
             log.info("Loading the models of %r.", run.name)
+            columns = dict.fromkeys(run.text_columns, "a text")
             for caption in ("a caption", ""):  # With none, it is read from the picture.
-                predict_new(run, [""], [NewMeme(picture, caption)])
+                predict_new(run, [""], [NewMeme(picture, caption, columns)])
 
     def _warm_searches(self, db: queries.Database, picture: Path | None) -> None:
         db.select(["id"], where="false")

@@ -75,14 +75,16 @@ function scoreTable(scores) {
 }
 
 function effects(why, run) {
-  return !why.reason && h(".stack",
-    h("h3", `How ${run.name} gets to ${fixed(why.score)}`),
+  if (why.reason) return null;
+  const score = Object.values(why.effects).reduce((sum, effect) => sum + effect, why.baseline);
+  return h(".stack",
+    h("h3", `How ${run.name} gets to ${fixed(score)}`),
     facts([["the average meme", fixed(why.baseline)],
       ...Object.entries(why.effects).map(([input, effect]) => [`its ${input}`, signed(effect, 2)])]));
 }
 
 function precedents(why, run) {
-  if (why.reason) return h("p.soft", `${run.name} cannot score this meme: ${why.reason}.`);
+  if (why.reason) return h("p.soft", `${run.name} has none here: ${why.reason}.`);
   if (!why.precedents.length) return h("p.soft", `${run.name} reads no stored feature to find them by.`);
   const which = run.lists ? "memes" : "memes of each class";
   return [h("p.soft", `The nearest ${which} that ${run.name} learnt from.`), grid(why.precedents)];

@@ -33,7 +33,7 @@ function operation(path, method, { description, requestBody, responses }) {
     }
   }
   const input = (name, field) =>
-    h("input", { name, type: typeOf(field) === "file" ? "file" : "text", "aria-label": name, placeholder: field.default });
+    h("input", { name, type: typeOf(field) === "file" ? "file" : "text", "aria-label": name, placeholder: JSON.stringify(field.default ?? undefined) });
   const refusals = Object.entries(responses).filter(([status]) => status >= 400);
   return h("form.panel.stack", { onsubmit },
     h("h2", h("span.soft", method.toUpperCase()), ` ${path}`),
