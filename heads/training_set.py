@@ -14,6 +14,7 @@ from ..featurestore.columns import IMAGE_HASH, TEXT_HASH
 from ..featurestore.features import DONE
 from ..featurestore.hierarchy import Hierarchy
 from ..featurestore.progress import log
+from ..featurestore.reviewed import CURRENT, in_state
 from ..featurestore.views import ROW, identifier
 from ..queries import Database, Matrix, read_matrix
 from ..queries.absence import NOT_EMBEDDED, reasons_absent
@@ -60,7 +61,7 @@ def read_training_set(
     `also` names features that the head is made for, and that join the default ones.
     """
     selected = db.select([ROW, "id", "split"], where=where, expressions={"y": identifier(target)})
-    labelled, unsplit = _labelled_for_training(selected, target, where)
+    labelled, unsplit = _labelled_for_training(db, selected, target, where)
     hierarchy = find_hierarchy(db.snapshot, target)
     features = list(dict.fromkeys(map(db.feature, names or ())))
     if not features and names is not None:
@@ -120,12 +121,18 @@ def spelt(left_out: dict[str, int]) -> str:
 
 
 def _labelled_for_training(
-    memes: pa.Table, target: str, where: str | None
+    db: Database, memes: pa.Table, target: str, where: str | None
 ) -> tuple[pa.Table, bool]:
     """The labelled memes of train or, where there is no train, those in no split; and which."""
     labelled = memes.filter(pc.invert(memes["y"].is_null(nan_is_null=True)))
-    train = labelled.filter(pc.equal(labelled["split"], "train"))
-    unsplit = labelled.filter(labelled["split"].is_null())
+    in_train, in_none = (
+        mask(pc.equal(labelled["split"], "train")),
+        mask(labelled["split"].is_null()),
+    )
+    if in_train.any() and target == "label":  # New memes are reviewed so that runs learn from them.
+        reviewed = in_state(db.snapshot.reviews, CURRENT)["id"]
+        in_train |= in_none & mask(pc.is_in(labelled["id"], reviewed))
+    train, unsplit = labelled.filter(in_train), labelled.filter(in_none & ~in_train)
     if len(train) and len(unsplit):
         log.warning(
             f"{len(unsplit):,} labelled memes are in no split, and are not used. "

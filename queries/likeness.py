@@ -25,8 +25,17 @@ def likeness(ones: np.ndarray, others: np.ndarray) -> np.ndarray:
     ones, others = ones.astype(np.float32), others.astype(np.float32)
     warp = np.zeros((len(ones), 4), np.float32)  # Shift and stretch, down and then across.
     tone = np.zeros((len(ones), 2), np.float32)  # Contrast and brightness.
-    for cells, blur, steps in ((12, 2.2, 5), (24, 1.0, 3)):
-        _line_up(ones, others, warp, tone, cells, blur, steps)
+    one, error = _line_up(ones, others, warp, tone, cells=12, blur=2.2, steps=5)
+    # Most pairs are alike only by chance, and this rough look is enough to drop them.
+    hopeful = (_detail(error) < 0.3 * _detail(one) + 0.7).mean(axis=(1, 2)) > 0.2
+    grades = np.full(len(ones), UNLIKE)
+    if hopeful.any():
+        grades[hopeful] = _graded(*(each[hopeful] for each in (ones, others, warp, tone)))
+    return grades
+
+
+def _graded(ones: np.ndarray, others: np.ndarray, warp: np.ndarray, tone: np.ndarray) -> np.ndarray:
+    _line_up(ones, others, warp, tone, cells=24, blur=1.0, steps=3)
     one, _ = _sampled(ones, 0 * warp[:1], SIDE, 0.55)
     other, inside = _sampled(others, warp, SIDE, 0.55)
     difference = np.abs(other - _toned(one, tone)) * inside
@@ -58,14 +67,18 @@ def _line_up(
     cells: int,
     blur: float,
     steps: int,
-) -> None:
-    """Improves `warp` and `tone` by Gauss-Newton steps (Lucas and Kanade's method)."""
+) -> tuple[np.ndarray, np.ndarray]:
+    """Improves `warp` and `tone` by Gauss-Newton steps (Lucas and Kanade's method).
+
+    Returns `ones` at this scale, and how `others` differed before the last step.
+    """
     one, _ = _sampled(ones, 0 * warp[:1], cells, blur)
     down, across = (np.gradient(one, SIDE / cells, axis=axis) for axis in (1, 2))
     reach = _reach(cells)
     effects = [-down, -down * reach[:, None], -across, -across * reach, one - 128, 0 * one + 1]
     effects = np.stack(effects, axis=1).reshape(len(one), 6, -1)
     damping = np.diag(np.array([3, 3, 3, 3, 3000, 0.1], np.float32))
+    error = one
     for _ in range(steps):
         other, inside = _sampled(others, warp, cells, blur)
         error = (other - _toned(one, tone)).reshape(len(one), -1)
@@ -77,6 +90,7 @@ def _line_up(
         step = np.linalg.solve(normal, weighted @ error[..., None])[..., 0]
         np.clip(warp + step[:, :4], -SIDE / 5, SIDE / 5, out=warp)
         np.clip(tone + step[:, 4:], [-0.25, -25], [0.25, 25], out=tone)
+    return one, error.reshape(one.shape)
 
 
 def _toned(pictures: np.ndarray, tone: np.ndarray) -> np.ndarray:
@@ -117,10 +131,10 @@ def _spread(values: np.ndarray) -> np.ndarray:
 
 def _detail(pictures: np.ndarray) -> np.ndarray:
     """How steeply the grey changes at each cell."""
-    slope = _slope()
+    slope = _slope(pictures.shape[1])
     return np.abs(slope @ pictures) + np.abs(pictures @ slope.T)
 
 
 @cache
-def _slope() -> np.ndarray:
-    return np.gradient(np.eye(SIDE, dtype=np.float32), axis=0)
+def _slope(side: int) -> np.ndarray:
+    return np.gradient(np.eye(side, dtype=np.float32), axis=0)

@@ -56,6 +56,20 @@ def test_the_informative_queue_has_doubtful_memes_once_each_and_none_of_dev(stor
         informative_queue(store, fit_run(store, "other", target="kind").run)
 
 
+def test_lists_of_labels_have_queues_and_an_estimate(store):
+    truth = [[["a"], ["a", "b"], []][n % 3] for n in range(60)]
+    x = np.random.default_rng(0).normal(size=(60, 3)) + 9 * np.eye(3)[np.arange(60) % 3]
+    names = [f"m{n}" for n in range(60)]
+    memes = {"id": names, "text": names, "label": [["b"], *truth[1:]], "split": ["train"] * 60}
+    put(store, memes, {"signal": x})
+    fit_run(store, features="signal")
+    assert ids(informative_queue(store, "run", 1)) == ["m0"]
+    work_through(store, dict(zip(names, truth, strict=True)), 60)
+    found = estimate(store, "run")
+    assert {name: share.value for name, share in found.shares.items()} == {"a": 2 / 3, "b": 1 / 3}
+    assert found.wrong_file_labels.value == 1 / 60 and found.run_accuracy.value > 0.9
+
+
 def test_the_random_order_is_fixed_by_the_seed_whatever_is_added(store):
     truth = unlabelled(store)
     order = ids(random_queue(store, 1000))

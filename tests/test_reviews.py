@@ -52,8 +52,11 @@ def test_everything_reads_the_reviewed_label(store):
     assert rows(store, near) == [(flipped,)]
     assert status(store).splits[0].labels[str(flipped)] == before[str(flipped)] + 1
     assert Run.open(store, "run").changes(Database(store)).relabelled == 1
-    fit_run(store, "again")
-    assert Run.open(store, "again").training()["label"][0].as_py() == flipped
+    put(store, {"id": ["new"], "text": ["in no split"]}, {"signal": [[0, 0, 2, 0]]})
+    review(store, "new", 1)
+    fit_run(store, "again", features="signal")
+    learnt = Run.open(store, "again").training().select(["id", "label"]).to_pylist()
+    assert (learnt[0]["label"], learnt[-1]) == (flipped, {"id": "new", "label": 1})
 
 
 def test_the_view_tells_each_reviews_state(store):

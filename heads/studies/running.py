@@ -9,8 +9,8 @@ from statistics import mean
 from ...featurestore import HmfsError, Progress, Store, StoreLike, no_progress
 from ...featurestore.progress import log
 from ...queries import Database
+from ...queries.pages import check_report
 from ..evaluation.metrics import TITLES
-from ..evaluation.pages import check_report
 from ..evaluation.results import RULES_NOTE
 from ..evaluation.scored import Scored
 from .arms import QUICK_FINETUNE, QUICK_FIT, Trainer
