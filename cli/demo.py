@@ -46,12 +46,12 @@ def demo(
     for command in _commands(folder, store):
         tell(f"\n$ hmfs {' '.join(map(_typed, command))}")
         arguments = [*command, "--store", store, *["--json"] * as_json]
-        printed = io.StringIO()
+        printed = io.TextIOWrapper(written := io.BytesIO(), "utf-8", write_through=True)
         with redirect_stdout(printed) if as_json else nullcontext():
             if code := app(arguments, standalone_mode=False):
                 raise SystemExit(code)
         if as_json:
-            steps.append({"command": command, "result": json.loads(printed.getvalue())})
+            steps.append({"command": command, "result": json.loads(written.getvalue())})
     if as_json:
         print_json({"synthetic": data is None, "store": store, "steps": steps})
     if data is None:

@@ -63,10 +63,19 @@ def test_the_demo_says_that_its_memes_are_synthetic(
 def test_the_demo_searches_captions_that_it_cannot_train_on(
     hmfs, store, tiny_models, tmp_path, label
 ):
-    rows = [{"id": n, "text": f"caption {n}", "labels": label and label[n:]} for n in range(3)]
+    rows = [{"id": n, "text": f"caption {n}", "labels": label} for n in range(3)]
     (file := tmp_path / "memes.json").write_text(json.dumps(rows))
     steps = hmfs("demo", file, "--store", store.path, "--json").json["steps"]
     assert [step["command"][0] for step in steps] == ["ingest", "embed", "sql", "similar"]
+
+
+def test_the_demo_trains_on_lists_of_labels(hmfs, store, tiny_models, tmp_path):
+    rows = [{"id": n, "text": f"caption {n}", "labels": ["a", "b"][n % 3 :]} for n in range(45)]
+    (file := tmp_path / "memes.json").write_text(json.dumps(rows))
+    steps = hmfs("demo", file, "--store", store.path, "--json").json["steps"]
+    results = {step["command"][0]: step["result"] for step in steps}
+    assert results["evaluate"]["metrics"]["micro_f1"] == results["fit"]["metrics"]["micro_f1"]
+    assert set(results["predict"][0]["labels"]) <= {"a", "b"}
 
 
 def test_similar_finds_a_new_picture_by_the_image_feature(hmfs, tiny_models, tmp_path):
