@@ -40,9 +40,12 @@ def served(store: Path, *options: str) -> Iterator[httpx2.Client]:
 
     def watch() -> None:
         nonlocal peak
-        while not ended.wait(0.05):
+        while not ended.is_set():
             with suppress(psutil.Error):
-                peak = max(peak, sum(p.memory_info().rss for p in [server, *server.children()]))
+                family = [server, *server.children()]  # Slow enough to delay the client.
+                for _ in range(40):
+                    peak = max(peak, sum(each.memory_info().rss for each in family))
+                    time.sleep(0.05)
 
     threading.Thread(target=watch, daemon=True).start()
     try:
@@ -70,7 +73,9 @@ def gallery(client: httpx2.Client, number: int, **asked: str) -> None:
     """The requests that the page makes, with a browser's six connections for the pictures."""
     client.get("/api/store")
     memes = client.get("/api/memes", params={"offset": number * PAGE, **asked}).json()["memes"]
-    pictures = [{"id": meme["id"], "size": "blurred"} for meme in memes if meme["picture"]]
+    pictures = [
+        {"id": m["id"], "size": "blurred", "v": m["picture"]} for m in memes if m["picture"]
+    ]
     with ThreadPoolExecutor(CONNECTIONS) as pool:
         list(pool.map(lambda params: client.get("/api/picture", params=params), pictures))
 

@@ -1,6 +1,7 @@
 """The store as it is now. What was worked out for one commit is kept until the next."""
 
 import threading
+import time
 from collections.abc import Callable, Hashable
 from functools import cached_property
 from typing import Any, TypeVar
@@ -100,16 +101,20 @@ class View:
 class Live:
     def __init__(self, store: Store, sandbox: Sandbox) -> None:
         self.store, self._sandbox, self._lock = store, sandbox, threading.Lock()
-        self._view = self._first_of(store.snapshot())
+        self._looked, self._view = time.monotonic(), self._first_of(store.snapshot())
 
-    def view(self) -> View:
+    def view(self, seconds_old: float = 0) -> View:
         """The latest commit and reviews, whichever process made them."""
+        wanted = time.monotonic() - seconds_old
         with self._lock:
-            now, known = self.store.snapshot(), self._view
+            if self._looked > wanted:
+                return self._view
+            began, now, known = time.monotonic(), self.store.snapshot(), self._view
             if now.committed != known.snapshot.committed:
                 self._view = self._first_of(now)
             elif now.revision != known.snapshot.revision:
                 self._view = View(known.commit, now)
+            self._looked = began
             return self._view
 
     def _first_of(self, snapshot: Snapshot) -> View:

@@ -21,15 +21,20 @@ router = APIRouter()
 
 @router.get("/picture")
 async def picture(
-    request: Request, service: Served, id: str, size: Literal["blurred", "small", "large"] = "small"
+    request: Request,
+    service: Served,
+    id: str,
+    size: Literal["blurred", "small", "large"] = "small",
+    v: str = "",
 ) -> Response:
+    """`v` is a card's `picture`. The many that follow one page share a look at the store."""
     with service.drawing.place():
-        data = await service.drawing.run(_picture, service, id, size, asker=request)
-    return Response(data, 200, {"Cache-Control": "private, max-age=600"}, "image/jpeg")
+        data = await service.drawing.run(_picture, service, id, size, bool(v), asker=request)
+    return Response(data, 200, {"Cache-Control": "private, max-age=600"} if v else {}, "image/jpeg")
 
 
-def _picture(service: Service, id: str, size: str) -> bytes:
-    view = service.live.view()
+def _picture(service: Service, id: str, size: str, on_a_card: bool) -> bytes:
+    view = service.live.view(seconds_old=1 if on_a_card else 0)
     [meme] = view.snapshot.take(["image", IMAGE_HASH], view.commit.row_of(id)).to_pylist()
     cell, known = meme.values()
     if cell is None or known is None:
