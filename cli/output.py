@@ -42,6 +42,8 @@ def _plain(value: Any) -> Any:
         return value
     if isinstance(value, Decimal):  # DuckDB's sums and literals.
         return int(value) if value == int(value) else float(value)
+    if hasattr(value, "read_bytes"):  # A path, here or in a bucket.
+        return str(value)
     if dataclasses.is_dataclass(value):
         return {f.name: _plain(getattr(value, f.name)) for f in dataclasses.fields(value)}
     if isinstance(value, Mapping):

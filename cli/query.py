@@ -63,7 +63,9 @@ def sql(
 
 def similar(
     id: Annotated[str | None, typer.Argument(help="A stored meme's id.")] = None,
-    image: Annotated[Path | None, typer.Option(help="Search by this picture.")] = None,
+    image: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Search by this picture.")
+    ] = None,
     text: Annotated[
         str | None, typer.Option(help="Search by these words; pictures, with --feature siglip2.")
     ] = None,

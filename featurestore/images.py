@@ -21,9 +21,11 @@ def locate(image: str | os.PathLike[str] | Remote) -> Located:
     return Remote(str(image), allowed_by_variable()) if is_address(image) else Path(image)
 
 
-def named(address: str) -> Remote:
-    """An address that the user typed, which allows its host."""
-    return Remote(address, allowed_by_variable([address]))
+def named(image: str | os.PathLike[str]) -> Located:
+    """An image that the user typed. If it is an address, that allows its host."""
+    if is_address(image):
+        return Remote(str(image), allowed_by_variable([str(image)]))
+    return Path(image)
 
 
 def read_image(image: str | os.PathLike[str] | Remote) -> bytes:

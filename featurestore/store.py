@@ -48,6 +48,7 @@ class Store:
         self.erasing = self.path / "erasing"
         """Exists from the start of a `delete` until its last trace is gone."""
         self._marker = self.path / "hmfs.json"
+        self._checked = False
 
     def __repr__(self) -> str:
         return f"Store({str(self.path)!r})"
@@ -61,8 +62,9 @@ class Store:
 
     def check(self) -> None:
         """Raises unless this is a store that this release can read."""
-        if not (self._is_marked() and self._has_table()):
+        if not (self._checked or (self._is_marked() and self._has_table())):
             raise HmfsError(f"there is no store at {self.path}. To make one, run: hmfs ingest PATH")
+        self._checked = isinstance(self.path, BucketPath)  # There, looking again takes requests.
 
     def create(self) -> None:
         """Makes an empty store, unless there is one."""
@@ -93,6 +95,7 @@ class Store:
         for folder in (self.table, self.unpacked, self.scratch, self.path / "locks"):
             remove_tree(folder)
         self._marker.unlink()
+        self._checked = False
 
     def snapshot(self, *, reviewed: bool = True) -> Snapshot:
         """The latest commit. Edits start from the files' own labels, which are not `reviewed`."""

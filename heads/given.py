@@ -7,9 +7,12 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from ..featurestore import HmfsError, unknown
+from ..featurestore.images import named
 from ..featurestore.progress import log
 from ..featurestore.reading.cells import BadCell, to_text
 from ..featurestore.reading.paths import is_image
+from ..featurestore.remote.addresses import is_address, without_secrets
+from ..featurestore.remote.bucket import BucketPath, in_bucket
 from .run import Run
 
 if TYPE_CHECKING:
@@ -45,13 +48,13 @@ def given_memes(
 
     texts = for_each(texts, "--text")
     others = {name: for_each(values, f"--column {name}=TEXT") for name, values in others.items()}
-    paths = [Path(file) for file in files] or [None] * count
+    paths = [named(file) for file in files] or [None] * count
     memes = [
         NewMeme(path, texts[place], {name: values[place] for name, values in others.items()})
         for place, path in enumerate(paths)
     ]
     # A file's name need not be UTF-8, but an id must be.
-    ids = [os.fsencode(file).decode(errors="backslashreplace") for file in files]
+    ids = [os.fsencode(without_secrets(file)).decode(errors="backslashreplace") for file in files]
     return ids or [f"text-{n + 1}" for n in range(count)], memes
 
 
@@ -87,6 +90,10 @@ def _check_inputs(run: Run, images: bool, texts: bool, columns: list[str]) -> No
 
 def _image_files(image: FileName) -> list[str]:
     """The file as it was typed, or the images in a folder."""
+    if is_address(image):
+        is_prefix = in_bucket(image) and not is_image(str(image))
+        found = BucketPath.parse(str(image)).objects() if is_prefix else ()
+        return [str(each.path) for each in found if is_image(each.path.name)] or [str(image)]
     path = Path(image)
     if not os.path.exists(image):  # noqa: PTH110  (To Path, "" is the current folder.)
         raise HmfsError(

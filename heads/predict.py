@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from ..featurestore import HmfsError, Progress, Store, StoreLike, no_progress
+from ..featurestore.images import named
 from ..featurestore.progress import log
 from .endtoend.outputs import Attention
 from .evaluation.results import RULES_NOTE
@@ -105,7 +106,7 @@ def predict(
         ids, memes = given_memes(run, images, text, columns or {})
         encoded = encode_inputs(run, memes, progress)
         x, reasons, attention = encoded.x, encoded.reasons, new_attention(run, memes)
-    if run.folder.parent == Store(store).runs.path:
+    if Store(store).runs.holds(run.folder):
         _warn_of_changes(store, run)
     probabilities = run.probabilities(x)
     if run.rules and stored:
@@ -121,7 +122,7 @@ def predict(
     if drawing is not None and any(each and each.attention for each in explanations):
         from .endtoend.drawing import draw_attention
 
-        draw_attention(run.name, predictions, drawing)
+        draw_attention(run.name, predictions, drawing, Store(store).locate if stored else named)
     if output is not None and challenge and run.lists:
         write_submission(((each.id, each.label) for each in predictions), output)
     elif output is not None:

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from ..featurestore import HmfsError, StoreLike
 from ..featurestore.progress import log
+from ..featurestore.remote.addresses import without_secrets
 from .inputs import encode_inputs
 from .predict import FileName, Prediction
 from .run import Run
@@ -45,7 +46,7 @@ def predict_stream(
 def _predict(run: Run, image: FileName) -> Prediction:
     from ..encoders import NewMeme
 
-    id = os.fsencode(image).decode(errors="backslashreplace")
+    id = without_secrets(os.fsencode(image).decode(errors="backslashreplace"))
     if not id:
         return Prediction(id, None, None, "no path was given")
     encoded = encode_inputs(run, [NewMeme(image)])

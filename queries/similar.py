@@ -5,6 +5,7 @@ import os
 import pyarrow as pa
 
 from ..featurestore import HmfsError, StoreLike
+from ..featurestore.images import named
 from .database import Database
 
 
@@ -29,7 +30,9 @@ def similar(
     space = db.space(feature, "image" if image is not None else None if text is None else "text")
     allowed, exact = db.allowed(where), exact or db.exact
     if id is None:
-        vector = db.vector_for(space.feature, image=image, text=text)
+        vector = db.vector_for(
+            space.feature, image=None if image is None else named(image), text=text
+        )
         found = space.search(vector, k, allowed, exact=exact)
     else:
         ids = pa.array([str(id).encode(errors="replace")], pa.string())

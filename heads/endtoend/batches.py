@@ -17,6 +17,7 @@ from safetensors.numpy import save
 from ...encoders import BadInput, Hardware
 from ...encoders.running import picture_of
 from ...featurestore.files import replacing
+from ...featurestore.remote.fetching import fetch_ahead
 from ..estimators.loop import Batch, State, Tensors, mixed_precision, to_tensors
 from .machine import Machine
 from .memes import Unopened
@@ -77,6 +78,7 @@ def prepared(
     def decoded(waiting: Iterator[Unopened]) -> Iterator[Tensors | str]:
         with ThreadPoolExecutor(min(Hardware().cores, 8)) as pool:
             while some := list(islice(waiting, SHARD)):
+                fetch_ahead(meme.input.image for meme in some if with_picture)
                 yield from pool.map(arrays, some)
 
     network.eval()

@@ -1,7 +1,7 @@
 """A page that shows where a network looked, in each picture and in each caption."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,7 @@ from PIL import Image
 
 from ...encoders.images import decode
 from ...featurestore.errors import BadImage
-from ...featurestore.images import read_image
+from ...featurestore.images import Located, read_image
 from ..evaluation.pages import check_report, write_page
 from ..evaluation.report import PICTURE_PIXELS, inline_jpeg
 from ..predict import Prediction
@@ -20,19 +20,24 @@ _GLOW = (255, 110, 0)
 
 
 def draw_attention(
-    run: str, predictions: Sequence[Prediction], path: str | os.PathLike[str]
+    run: str,
+    predictions: Sequence[Prediction],
+    path: str | os.PathLike[str],
+    locate: Callable[[str], Located],
 ) -> None:
     check_report(path)
     looks = [(p, p.explanation.attention) for p in predictions if p.explanation]
     looks = [(prediction, attention) for prediction, attention in looks if attention]
-    memes = [_shown(*look) for look in looks[:MEMES_SHOWN]]
+    memes = [_shown(*look, locate) for look in looks[:MEMES_SHOWN]]
     write_page(__package__, path, "attention.html", run=run, memes=memes, count=len(looks))
 
 
-def _shown(prediction: Prediction, attention: Attention) -> dict[str, Any]:
+def _shown(
+    prediction: Prediction, attention: Attention, locate: Callable[[str], Located]
+) -> dict[str, Any]:
     return {
         "prediction": prediction,
-        "picture": _glowing(attention),
+        "picture": _glowing(attention, locate),
         "peak": np.max(attention.picture, initial=0) * np.size(attention.picture),
         "words": _marked(attention.words),
         "attributes": _marked(attention.attributes),
@@ -45,12 +50,12 @@ def _marked(words: list[tuple[str, float]]) -> list[tuple[str, float, float]]:
     return [(word, share, share / most) for word, share in words]
 
 
-def _glowing(attention: Attention) -> str | None:
+def _glowing(attention: Attention, locate: Callable[[str], Located]) -> str | None:
     """The picture in grey, and in orange where the attention is above an even share."""
     if not (attention.image and attention.picture):
         return None
     try:
-        picture = decode(read_image(attention.image), PICTURE_PIXELS)
+        picture = decode(read_image(locate(attention.image)), PICTURE_PIXELS)
     except BadImage:
         return None
     picture.thumbnail((PICTURE_PIXELS, PICTURE_PIXELS))

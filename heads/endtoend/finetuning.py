@@ -16,7 +16,9 @@ from ...encoders import embed
 from ...featurestore import Feature, HmfsError, Progress, Store, StoreLike, no_progress, unknown
 from ...featurestore.arrays import mask, positions
 from ...featurestore.features import KEY_COLUMNS, uncaptioned
+from ...featurestore.files import Place
 from ...featurestore.refresh import refresh_images
+from ...featurestore.remote.fetching import fetching_once
 from ...featurestore.views import ROW, identifier, literal
 from ...queries import Database
 from ..blending import blend
@@ -43,7 +45,7 @@ _ONLY_FOR_HEADS = {"pseudo_labels", "pseudo_split", "blend"}
 @dataclass(frozen=True)
 class FinetuneResult(FitResult):
     curve: list[Epoch]
-    plot: Path
+    plot: Place
     device: str
 
 
@@ -76,7 +78,7 @@ def finetune(
     chosen, options, machine = _settle(find_model(model), given)
     request = Request(name, target, seed, where, given, options, judged=judged)
     request.check(store)
-    with store.writing():
+    with store.writing(), fetching_once(store.scratch):
         db = Database(store)
         target = find_target(db.snapshot, target)
         offer = offer_of(db, target, where)
@@ -174,7 +176,7 @@ def _run(job: Job, request: Request, data: TrainingSet) -> FinetuneResult:
     learnt = Learnt(name, model, heads, watched, add_files)
     data = replace(data, features=[feature], widths=[len(data.classes)])
     result = finish(db, request, data, learnt)
-    plot = db.store.runs.folder(result.run) / PLOT
+    plot = db.store.runs.place(result.run) / PLOT
     return FinetuneResult(**vars(result), curve=curve, plot=plot, device=str(job.machine))
 
 
