@@ -41,6 +41,9 @@ def fit(
     settings: Annotated[
         list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help=_SETTINGS)
     ] = None,
+    device: Annotated[
+        str, typer.Option(help="Where to train: auto, cpu, cuda, cuda:N or mps.")
+    ] = "auto",
     store: StoreOption = None,
     as_json: JsonOption = False,
 ) -> None:
@@ -58,6 +61,7 @@ def fit(
             seed=seed,
             where=where,
             settings=parse_settings(settings),
+            device=device,
             progress=progress,
         )
     if as_json:

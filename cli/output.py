@@ -10,11 +10,13 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from decimal import Decimal
+from itertools import islice
 from typing import Any
 
 # Control characters could drive the terminal, and the bidi ones reorder the cells around them.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _LOG_EVERY_SECONDS = 10
+_ROWS_AT_ONCE = 20_000
 
 
 def printable(text: str) -> str:
@@ -32,6 +34,15 @@ def warn(text: str) -> None:
 
 def print_json(result: Any) -> None:
     print(json.dumps(_plain(result), default=str))
+
+
+def print_json_list(items: Iterable[Any]) -> None:
+    """As `print_json` of a list, without ever holding it."""
+    items, before = iter(items), "["
+    while some := list(islice(items, _ROWS_AT_ONCE)):
+        print(before, json.dumps(_plain(some), default=str)[1:-1], sep="", end="")
+        before = ", "
+    print("[]" if before == "[" else "]")
 
 
 def _plain(value: Any) -> Any:
@@ -59,9 +70,13 @@ def _plain(value: Any) -> Any:
 def print_table(
     headers: Sequence[str], rows: Iterable[Sequence[Any]], title: str | None = None
 ) -> None:
-    """A table that fits the terminal, or has one whole line a row when it is piped."""
-    rows = list(rows)
-    cells = [[printable(_cell(value)) for value in row] for row in [headers, *rows]]
+    """A table that fits the terminal, or has one whole line a row when it is piped.
+
+    A long one is laid out by its first rows, and the rest are printed as they come.
+    """
+    rest = iter(rows)
+    rows = list(islice(rest, _ROWS_AT_ONCE))
+    cells = [_cells(row) for row in [headers, *rows]]
     right = [
         bool(rows) and all(isinstance(row[index], int | float | Decimal | None) for row in rows)
         for index in range(len(headers))
@@ -71,12 +86,18 @@ def print_table(
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
     line = "─" * (sum(widths) + 3 * (len(widths) - 1))
     if sys.stdout.isatty() and len(line) > shutil.get_terminal_size().columns:
-        _print_wrapped(cells, right)
+        _print_wrapped([*cells, *map(_cells, rest)], right)
         return
     # Rich takes a millisecond a row, and there may be a million.
     layout = "   ".join(f"{{:{'>' if r else '<'}{w}}}" for r, w in zip(right, widths, strict=True))
     header, *body = (layout.format(*row).rstrip() for row in cells)
     print(header, line, *body, sep="\n")
+    while rows := list(islice(rest, _ROWS_AT_ONCE)):
+        print("\n".join(layout.format(*_cells(row)).rstrip() for row in rows))
+
+
+def _cells(row: Sequence[Any]) -> list[str]:
+    return [printable(_cell(value)) for value in row]
 
 
 def _print_wrapped(cells: list[list[str]], right: list[bool]) -> None:

@@ -12,11 +12,11 @@ import typer
 
 from .evaluate import PrecisionOption, RecallOption, ThresholdOption
 from .options import JsonOption, StoreOption, WhereOption
-from .output import megabytes, print_json, print_table, progress_bars, say, warn
+from .output import megabytes, print_json, print_json_list, print_table, progress_bars, say, warn
 
 if TYPE_CHECKING:
     from ..heads.explain import Explanation
-    from ..heads.predict import Prediction
+    from ..heads.predictions import Prediction, Predictions
 
 _CAPTION_WIDTH = 60
 _UNKNOWN = "0.5000\t0"
@@ -96,12 +96,12 @@ def predict(
             drawing=drawing,
             progress=progress,
         )
-    if any(each.explanation and each.explanation.attention for each in predictions):
+    if any(each and each.attention for each in predictions.explanations):
         warn(f"Drew the attention in {drawing}")
     if output:
         warn(f"Wrote {len(predictions):,} row{'s' * (len(predictions) != 1)} to {output}")
     if as_json:
-        print_json([prediction.to_json() for prediction in predictions])
+        print_json_list(prediction.to_json() for prediction in predictions)
     elif not output:
         (_print_explained if explain else _print_scores)(predictions)
 
@@ -154,12 +154,11 @@ def _print_answers(predictions: Iterable[Prediction], as_json: bool) -> None:
         sys.stdout.flush()
 
 
-def _print_scores(predictions: Sequence[Prediction]) -> None:
+def _print_scores(predictions: Predictions) -> None:
     headers = ["id", "score", predictions[0].column if predictions else "label"]
-    headers += ["reason"] * any(each.reason for each in predictions)
-    rows = [[p.id, p.score, _spelt(p.label), p.reason][: len(headers)] for p in predictions]
-    ruled = any(each.rules for each in predictions)
-    print_table(headers, rows, "With the pair and triple rules" if ruled else None)
+    headers += ["reason"] * any(predictions.reasons)
+    rows = ([p.id, p.score, _spelt(p.label), p.reason][: len(headers)] for p in predictions)
+    print_table(headers, rows, "With the pair and triple rules" if predictions.rules else None)
 
 
 def _print_explained(predictions: Sequence[Prediction]) -> None:

@@ -51,7 +51,7 @@ class Paged:
 
     def __getitem__(self, rows: Any) -> Self:
         """Some rows, by slice, index or mask."""
-        return replace(self, numbers=self.numbers[rows])
+        return replace(self, numbers=np.atleast_1d(self.numbers[rows]))
 
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return self.apply(lambda page: page).astype(dtype or np.float32, copy=False)
@@ -69,10 +69,11 @@ class Paged:
         """Whether to hold all of it in memory."""
         return self.nbytes <= min(_SHARE_OF_MEMORY * memory_limit(), _MOST_BYTES)
 
-    def pages(self) -> Iterator[tuple[slice, np.ndarray]]:
+    def pages(self, most: int = PAGE) -> Iterator[tuple[slice, np.ndarray]]:
         """Each run of rows, and its values."""
-        for start in range(0, len(self), PAGE):
-            span = slice(start, min(start + PAGE, len(self)))
+        size = min(most, PAGE)
+        for start in range(0, len(self), size):
+            span = slice(start, min(start + size, len(self)))
             yield span, self.read(self.numbers[span])
 
     def apply(self, function: Transform) -> np.ndarray:
@@ -93,6 +94,10 @@ class Paged:
     def mean(self) -> np.ndarray:
         return np.sum([page.sum(axis=0, dtype=float) for _, page in self.pages()], 0) / len(self)
 
+    def finite(self) -> np.ndarray:
+        """Which rows hold no NaN or infinity."""
+        return self.apply(lambda page: np.isfinite(page).all(axis=1))
+
     def then(self, other: "Paged") -> Self:
         """These rows, and below them the other's."""
 
@@ -102,6 +107,21 @@ class Paged:
             return page
 
         return replace(self, read=read, numbers=np.arange(len(self) + len(other)))
+
+    def beside(self, other: "Paged") -> Self:
+        """These columns, and after them the other's."""
+
+        def read(rows: np.ndarray) -> np.ndarray:
+            return np.hstack([np.asarray(self[rows]), np.asarray(other[rows])])
+
+        rows = np.arange(len(self))
+        return replace(self, read=read, numbers=rows, width=self.width + other.width)
+
+    def sample(self, count: int, random: np.random.Generator) -> np.ndarray:
+        """At most `count` rows, in their order."""
+        if len(self) <= count:
+            return np.asarray(self)
+        return np.asarray(self[np.sort(random.choice(len(self), count, replace=False))])
 
     def cached(self) -> Self:
         """The same rows, in memory if they are `small`. For what is cheap to compute again."""

@@ -26,7 +26,7 @@ Parameters = Mapping[str, Any] | None
 """Values for the `$name`s of a query."""
 
 _BATCH_ROWS = 8192
-_USUAL_MEMORY = 2e9
+_LEAST_MEMORY, _USUAL_MEMORY = 256e6, 2e9
 
 
 class Selector:
@@ -118,7 +118,7 @@ class Selector:
 
     def _settings(self) -> list[str]:
         """What is set before users' SQL runs. Past its memory, DuckDB spills to disk."""
-        most = memory_limit() / 2
+        most = max(memory_limit() / 2, _LEAST_MEMORY)
         most = most if os.environ.get("HMFS_MEMORY") else min(most, _USUAL_MEMORY)
         return [f"memory_limit = '{most:.0f}B'"]
 

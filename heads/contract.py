@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..featurestore import HmfsError
+from ..featurestore.paged import Paged
 from .crossfit import Examples, cross_fit
 from .evaluation.metrics import auroc
 from .plan import Candidate
@@ -31,13 +32,14 @@ def check_head(head: Any) -> None:
         random, y = np.random.default_rng(0), np.arange(120) % classes
         centres = random.normal(size=(classes, sum(widths)))
         x = (centres[y] + random.normal(size=(len(y), sum(widths)))).astype(np.float32)
-        examples = Examples(np.arange(len(y)).astype(str), x.copy(), y, np.arange(len(y)) // 60)
+        numbers, given = np.arange(len(y)), x.copy()
+        examples = Examples(numbers.astype(str), Paged.of(x), y, numbers // 60)
         first, second = (
             cross_fit(candidate.build(widths, 0), examples, True, lambda *_: None) for _ in range(2)
         )
         model = first.fold_models[0]
-        scores = np.asarray(model.predict_proba(examples.x))
-        require(np.array_equal(examples.x, x), "leave X as it is")
+        scores = np.asarray(model.predict_proba(given))
+        require(np.array_equal(given, x), "leave X as it is")
         sums_to_one = scores.min() >= 0 and np.allclose(scores.sum(axis=1), 1, atol=1e-4)
         require(sums_to_one, "give probabilities that sum to 1")
         require(auroc(y, first.out_of_fold) > 0.8, f"learn {classes} classes that lie well apart")

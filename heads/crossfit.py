@@ -10,10 +10,11 @@ from typing import Any
 import numpy as np
 
 from ..featurestore import HmfsError
+from ..featurestore.paged import Paged
 from .ensemble import predict_all_classes
 from .estimators.base import Head
 from .link import count_classes, is_lists
-from .lookup import accepts
+from .lookup import accepts, streams
 
 # Stopping early on fewer rows fits their noise, and flatters their out-of-fold scores.
 _FEWEST_TO_STOP_ON = 40
@@ -27,7 +28,7 @@ class Pool:
     """Unlabelled memes, of which the surest `share` of each class get a pseudo-label."""
 
     ids: np.ndarray
-    x: np.ndarray
+    x: Paged
     share: float
     adjust: Callable[[np.ndarray], np.ndarray]
 
@@ -44,12 +45,14 @@ class Examples:
     """All that a head may learn from. No test label gets in here, and no dev label unasked."""
 
     ids: np.ndarray
-    x: np.ndarray
+    x: Any
+    """A `Paged` of the features or, for a network, an array of where its inputs are kept."""
     y: np.ndarray
     folds: np.ndarray
+    """Each meme's fold, or -1 for one that is never held out."""
     weight: np.ndarray | None = None
     pool: Pool | None = None
-    dev: tuple[np.ndarray, np.ndarray] | None = None
+    dev: tuple[Any, np.ndarray] | None = None
     """With `tune_on=dev`, the `x` and `y` that judge trials and stop training."""
 
     @property
@@ -64,12 +67,17 @@ class Examples:
     def fold_count(self) -> int:
         return int(self.folds.max()) + 1
 
+    def scores(self, model: Any, x: Paged) -> np.ndarray:
+        return x.apply(lambda page: predict_all_classes(model, page, self.classes))
+
     def digest(self) -> bytes:
         """Equal only for examples on which a search would go the same way."""
         digest = hashlib.sha256()
         pool = self.pool and self.pool.x
         for array in (self.x, self.y, self.folds, self.weight, pool, *(self.dev or ())):
-            digest.update(b"" if array is None else np.ascontiguousarray(array).data)
+            parts = (page for _, page in array.pages()) if isinstance(array, Paged) else [array]
+            for part in parts:
+                digest.update(b"" if part is None else np.ascontiguousarray(part).data)
         return digest.digest()
 
 
@@ -98,7 +106,7 @@ def cross_fit(head: Any, examples: Examples, ensemble: bool, after_fold: AfterFo
     for fold in range(examples.fold_count):
         held = examples.folds == fold
         models.append(_fit(head, examples, held))
-        out_of_fold[held] = predict_all_classes(models[-1], examples.x[held], examples.classes)
+        out_of_fold[held] = examples.scores(models[-1], examples.x[held])
         if not np.isfinite(out_of_fold[held]).all():
             raise HmfsError(f"{type(head).__name__} gave scores that are NaN. Try other settings.")
         after_fold(fold, out_of_fold)
@@ -118,23 +126,24 @@ def _fit(head: Any, examples: Examples, held: np.ndarray | None) -> Any:
     """A copy of the head, fitted on the rows that are not held."""
     rows = slice(None) if held is None else ~held
     weight = np.ones(len(examples.y)) if examples.weight is None else examples.weight
-    columns = [a[rows] for a in (examples.ids, examples.x, examples.y, weight, examples.folds)]
+    columns = [a[rows] for a in (examples.ids, examples.y, weight, examples.folds)]
     watched = held is not None and held.sum() >= _FEWEST_TO_STOP_ON
     validation = examples.dev or ((examples.x[held], examples.y[held]) if watched else None)
+    taken = Paged.of if streams(head) else np.asarray
 
-    def fitted(columns: list[np.ndarray]) -> Any:
-        ids, x, y, weight, folds = columns
+    def fitted(x: Paged, columns: list[np.ndarray]) -> Any:
+        ids, y, weight, folds = columns
         offered = {
             "sample_weight": None if examples.weight is None else weight,
             "folds": folds,
-            "validation": validation,
+            "validation": validation and (taken(validation[0]), validation[1]),
         }
         model, name = deepcopy(_for(head, examples)), type(head).__name__
         given = {k: each for k, each in offered.items() if each is not None and accepts(model, k)}
         try:
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Label .* is present in all training examples")
-                model.fit(x, y, **given)
+                model.fit(taken(x), y, **given)
         except (ValueError, TypeError) as error:
             if isinstance(head, Head):
                 raise
@@ -143,13 +152,14 @@ def _fit(head: Any, examples: Examples, held: np.ndarray | None) -> Any:
         if lacks := [a for a in ("classes_", "predict_proba") if not hasattr(model, a)]:
             raise HmfsError(f"once fitted, {name} has no {lacks[0]}. Give it one.")
         if isinstance(model, Head) and (memory := getattr(model, "memory_", None)):
-            memory["id"] = ids
+            memory["id"] = ids[memory.pop("row", slice(None))]
         return model
 
-    model = fitted(columns)
+    model = fitted(examples.x[rows], columns)
     if (pool := examples.pool) is None:
         return model
     # Each fold makes its own pseudo-labels, or they would carry its held-out labels back in.
-    sure, labels = pool.label(predict_all_classes(model, pool.x, examples.classes))
-    extra = pool.ids[sure], pool.x[sure], labels, np.ones(len(sure)), np.full(len(sure), -1)
-    return fitted([np.concatenate(pair) for pair in zip(columns, extra, strict=True)])
+    sure, labels = pool.label(examples.scores(model, pool.x))
+    extra = pool.ids[sure], labels, np.ones(len(sure)), np.full(len(sure), -1)
+    columns = [np.concatenate(pair) for pair in zip(columns, extra, strict=True)]
+    return fitted(examples.x[rows].then(pool.x[sure]), columns)

@@ -8,12 +8,11 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from ..featurestore import Feature, Store, StoreLike
+from ..featurestore.paged import Paged
 from .endtoend.outputs import Attention
 from .precedents import Precedent, Precedents
 from .run import Run
 from .scoring import is_exported
-
-_CHUNK = 4096
 
 
 @dataclass(frozen=True)
@@ -39,21 +38,20 @@ def explain(
     store: StoreLike,
     run: Run,
     ids: Sequence[str],
-    x: np.ndarray,
+    x: np.ndarray | Paged,
     attention: Iterable[Attention | None],
 ) -> list[Explanation | None]:
     """An explanation for each row of `x` that can be scored. An export has no precedents."""
     known = None if is_exported(run) else Precedents(Store(store).snapshot(), run)
     baseline = run.probabilities(run.model.means[None])[0]
     result: list[Explanation | None] = [None] * len(ids)
-    whole = np.flatnonzero(np.isfinite(x).all(axis=1))
-    for start in range(0, len(whole), _CHUNK):
-        rows = whole[start : start + _CHUNK]
-        final = run.probabilities(x[rows])
-        effects, decided = _effects(run, x[rows], baseline, final), run.decide(final)
+    whole = np.flatnonzero((x := Paged.of(x)).finite())
+    for span, page in x[whole].pages():
+        rows, final = whole[span], run.probabilities(page)
+        effects, decided = _effects(run, page, baseline, final), run.decide(final)
         shown = final.argmax(axis=1) if run.lists else decided | run.binary
         some = [ids[int(row)] for row in rows]
-        precedents = known.of(some, x[rows]) if known else [[] for _ in rows]
+        precedents = known.of(some, page) if known else [[] for _ in rows]
         for position, row in enumerate(rows):
             own = {name: effect[position] for name, effect in effects.items()}
             listed = np.flatnonzero(decided[position]) if run.lists else ()

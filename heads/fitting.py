@@ -12,6 +12,7 @@ from ..featurestore import HmfsError, Progress, Store, StoreLike, no_progress
 from .blending import blend
 from .crossfit import CrossFit, cross_fit
 from .ensemble import Ensemble, Member
+from .estimators.devices import check_device
 from .evaluation.metrics import auroc
 from .finishing import FitResult, HeadResult, Learnt, Request, finish
 from .plan import Candidate, Options, assign_settings, choose_heads, split_settings
@@ -32,12 +33,14 @@ def fit(
     seed: int = 0,
     where: str | None = None,
     settings: Mapping[str, Any] | None = None,
+    device: str = "auto",
     progress: Progress = no_progress,
 ) -> FitResult:
     """Fits a head on the labelled memes of train, and saves it as a run.
 
     `head` is a name, several with commas between them, a class or an unfitted estimator.
     Every choice is made on folds of train. Dev is scored once, after the run is settled.
+    `device` is where XGBoost and the neural heads train.
     """
     from ..queries import Database
     from .training_set import read_training_set
@@ -48,6 +51,7 @@ def fit(
     options, head_settings = split_settings(settings or {})
     request = Request(name, target, seed, where, dict(settings or {}), options, trials)
     request.check(store)
+    check_device(device)
     # A mistyped head is refused before any vector is read.
     named = choose_heads(head, [], rows=0)
     title = head if isinstance(head, str) else named[0].head
@@ -57,8 +61,10 @@ def fit(
         request = replace(request, target=(target := find_target(db.snapshot, target)))
         data = read_training_set(db, features, target, where, options, seed, progress, also)
         y, names = data.examples.y, [feature.name for feature in data.features]
-        candidates = choose_heads(head, names, len(y), data.examples.lists)
+        candidates = choose_heads(head, names, len(y), data.examples.lists, data.examples.x.nbytes)
         for each in candidates:
+            if device != "auto" and "device" in each.estimator.get_params():
+                each.settings["device"] = device
             if settings_for := getattr(each.estimator, "settings_for", None):
                 each.settings.update(settings_for(data.features))
         assign_settings(candidates, head_settings, options, len(names))
@@ -113,16 +119,20 @@ def _assemble(
 ) -> tuple[Ensemble, list[HeadResult], np.ndarray]:
     """The blended model, an account of each head, and the calibrated out-of-fold probabilities."""
     examples, members, results = data.examples, [], []
-    blended = blend(examples.y, [fitted.out_of_fold for fitted in fits], options.blend)
+    held = examples.folds >= 0
+    y = examples.y[held]
+    blended = blend(y, [fitted.out_of_fold[held] for fitted in fits], options.blend)
     for candidate, fitted, share, weight in zip(
         candidates, fits, blended.shares.tolist(), blended.weights.tolist(), strict=True
     ):
         models = fitted.models(examples, options.ensemble) if share else []
         members += [Member(candidate.head, models, weight)] if share else []
-        score, learned = auroc(examples.y, fitted.out_of_fold), _learned(models, data)
+        score, learned = auroc(y, fitted.out_of_fold[held]), _learned(models, data)
         results.append(HeadResult(candidate.title, share, score, candidate.settings, learned))
-    model = Ensemble(members, blended.bias, examples.x.mean(axis=0), examples.lists)
-    return model, results, blended.probabilities
+    model = Ensemble(members, blended.bias, examples.x.mean().astype("f4"), examples.lists)
+    out_of_fold = np.full((len(held), examples.classes), np.nan)
+    out_of_fold[held] = blended.probabilities
+    return model, results, out_of_fold
 
 
 def _learned(models: Sequence[Any], data: "TrainingSet") -> dict[str, Any]:

@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..featurestore import Feature, Progress, Snapshot, no_progress
-from ..featurestore.arrays import Column, positions, to_matrix
+from ..featurestore.arrays import Column, positions
+from ..featurestore.paged import Paged
 from .endtoend.outputs import Attention, is_network, kept_outputs
 from .run import Run
 
@@ -47,7 +48,7 @@ def read_inputs(
             x[lacking], gaps[lacking, 0] = scored.x, scored.reasons
         memes = replace(
             memes,
-            x=np.hstack([memes.x, x]),
+            x=memes.x.beside(Paged.of(x)),
             features=(*memes.features, network),
             widths=(*memes.widths, x.shape[1]),
             gaps=np.hstack([memes.gaps, gaps]),
@@ -55,15 +56,14 @@ def read_inputs(
     return memes
 
 
-def recorded_inputs(snapshot: Snapshot, run: Run, rows: np.ndarray) -> np.ndarray:
+def recorded_inputs(snapshot: Snapshot, run: Run, rows: np.ndarray) -> Paged:
     """Only what needs no computing, with NaN for the rest."""
-    parts = [
-        kept_outputs(run.folder, feature, snapshot, rows)
-        if is_network(feature)
-        else to_matrix(snapshot.values(feature, rows))
-        for feature in run.features
-    ]
-    return np.hstack(parts)
+    from ..queries.matrix import page_vectors
+
+    x = page_vectors(snapshot, stored_part(run)[0], rows)
+    for network in filter(is_network, run.features):
+        x = x.beside(Paged.of(kept_outputs(run.folder, network, snapshot, rows)))
+    return x
 
 
 def encode_inputs(run: Run, memes: Sequence[NewMeme], progress: Progress = no_progress) -> Encoded:

@@ -45,6 +45,11 @@ def accepts(head: Any, argument: str) -> bool:
     return argument in signature(head.fit).parameters
 
 
+def streams(head: Any) -> bool:
+    """Whether the head reads its rows a page at a time, and so can learn from any number."""
+    return getattr(head, "streams", False)
+
+
 def _registered(name: str) -> type:
     if place := estimators.BUILT_IN.get(name):
         module, attribute = place.split(":")

@@ -9,9 +9,10 @@ from typing import Annotated, Any, Self
 import numpy as np
 
 from ..featurestore import HmfsError, unknown
+from ..featurestore.memory import memory_limit
 from .estimators.base import Head, SearchSpace
 from .link import Edges
-from .lookup import accepts, find_head, name_of
+from .lookup import accepts, find_head, name_of, streams
 from .settings import SHARE, Flag, Kind, Positive, check_settings, is_number, one_of, whole
 
 _SET_BY_FIT = {"widths", "edges", "random_state"}
@@ -42,7 +43,7 @@ _HOLDOUT = Kind("from 0 to 0.5", lambda v: is_number(v) and (v == 0 or 0.01 <= v
 class Options:
     """The settings that belong to no head."""
 
-    folds: Annotated[int, whole(2, 50)] = 5
+    folds: Annotated[int | None, whole(2, 50)] = None
     ensemble: Flag = False
     blend: Annotated[str, one_of("stack", "search", "mean")] = "stack"
     class_weight: Annotated[str | float | None, _CLASS_WEIGHT] = None
@@ -145,25 +146,40 @@ def split_settings(settings: Mapping[str, Any]) -> tuple[Options, dict[str, Any]
 
 
 def choose_heads(
-    head: Any, features: Sequence[str], rows: int, lists: bool = False
+    head: Any, features: Sequence[str], rows: int, lists: bool = False, size: int = 0
 ) -> list[Candidate]:
-    """The heads that `auto`, one name, or several with commas between them stand for."""
+    """The heads that `auto`, one name, or several with commas between them stand for.
+
+    `size` is the bytes of the training vectors.
+    """
     chosen: dict[str, Candidate] = {}
     for name in map(str.strip, head.split(",")) if isinstance(head, str) else [head]:
-        group = _auto(features, rows, lists) if name == "auto" else [Candidate.of(name)]
+        group = _auto(features, rows, lists, size) if name == "auto" else [Candidate.of(name)]
         chosen |= {candidate.title: candidate for candidate in group}
     for each in chosen.values():
         if lists and not getattr(each.estimator, "takes_lists", True):
             raise HmfsError(
                 f"{each.head} needs one class a meme, not lists. Choose another --head."
             )
+        if not _has_room(each, size):
+            raise HmfsError(
+                f"{each.head} holds all its training memes in memory, and {rows:,} are too many "
+                f"for the {memory_limit() / 1e6:,.0f} MB here. Choose a --head that streams, such "
+                "as logistic, xgboost or mlp, or fewer memes with --where."
+            )
     return list(chosen.values())
 
 
-def _auto(features: Sequence[str], rows: int, lists: bool) -> list[Candidate]:
+def _has_room(candidate: Candidate, size: int) -> bool:
+    # Besides the rows that it is given, a head usually makes a copy or two.
+    return streams(candidate.estimator) or 3 * size <= memory_limit()
+
+
+def _auto(features: Sequence[str], rows: int, lists: bool, size: int) -> list[Candidate]:
     """Heads that err differently, as many as the rows can judge and pay for."""
     offered = _AUTO_FOR_LISTS if lists else _AUTO
     heads = [Candidate.of(name) for name, sizes in offered.items() if rows in sizes]
+    heads = [each for each in heads if _has_room(each, size)]
     # These let the blend mute a feature that only adds noise.
     if len(features) > 1 and rows >= _ENOUGH_TO_STOP_EARLY:
         for feature in features:

@@ -2,21 +2,18 @@
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
-
-import numpy as np
-import pyarrow as pa
+from typing import TYPE_CHECKING
 
 from ..featurestore import HmfsError, Progress, Store, StoreLike, no_progress
 from ..featurestore.images import named
+from ..featurestore.paged import Paged
 from ..featurestore.progress import log
 from .endtoend.outputs import Attention
 from .evaluation.results import RULES_NOTE
-from .explain import Explanation
 from .explain import explain as explain_scores
 from .given import FileName, given_memes
 from .inputs import encode_inputs, new_attention, stored_attention
+from .predictions import Prediction, Predictions
 from .run import Run
 from .scoring import RunLike, find_run, read_memes, with_threshold
 from .submission import check_submission, write_submission
@@ -24,39 +21,7 @@ from .submission import check_submission, write_submission
 if TYPE_CHECKING:
     from ..encoders import NewMeme
 
-_Memes = tuple[list[str], np.ndarray, list[str | None], Iterator[Attention | None]]
-
-
-@dataclass(frozen=True, slots=True)
-class Prediction:
-    """A meme that cannot be scored has no `score` or `label`, and has the `reason`.
-
-    From a run on lists, `label` is a list with every ancestor, and `score` its highest probability.
-    """
-
-    id: str
-    score: float | None  # the probability of the positive class or, among several, of `label`
-    label: Any
-    reason: str | None = None
-    probabilities: dict[str, float] | None = None  # by class, unless the run is binary
-    rules: bool = False  # whether the pair and triple rules were applied
-    explanation: Explanation | None = None
-    lists: bool = False
-
-    @property
-    def labels(self) -> list[str] | None:
-        return self.label if self.lists else None
-
-    @property
-    def column(self) -> str:
-        """What `label` is called in JSON and in tables."""
-        return "labels" if self.lists else "label"
-
-    def to_json(self) -> dict[str, Any]:
-        """What `--json` prints: `id`, `score`, the label, and those of the rest that are filled."""
-        rest = ("reason", "probabilities", "rules", "explanation")
-        filled = {name: value for name in rest if (value := getattr(self, name))}
-        return {"id": self.id, "score": self.score, self.column: self.label, **filled}
+_Memes = tuple[list[str], Paged, list[str | None], Iterator[Attention | None]]
 
 
 def predict(
@@ -75,7 +40,7 @@ def predict(
     challenge: bool = False,
     drawing: FileName | None = None,
     progress: Progress = no_progress,
-) -> list[Prediction]:
+) -> Predictions:
     """Scores new memes (`images`, `text`) or stored ones (`split`, `where`), in order.
 
     `run` is a name in the store, or an exported folder, which needs no store. `text` is one caption
@@ -114,8 +79,8 @@ def predict(
         probabilities = run.with_rules(store, ids, probabilities)
     elif run.rules:
         log.warning("the pair and triple rules need a stored split, so they were not applied.")
-    explanations = explain_scores(store, run, ids, x, attention) if explain else [None] * len(ids)
-    predictions = _assemble(run, ids, probabilities, reasons, run.rules and stored, explanations)
+    explanations = explain_scores(store, run, ids, x, attention) if explain else []
+    predictions = Predictions(run, ids, probabilities, reasons, run.rules and stored, explanations)
     if unscored := Counter(reason.partition(":")[0] for reason in reasons if reason):
         counts = ", ".join(f"{count:,} ({why})" for why, count in unscored.most_common(5))
         log.warning(f"memes with no score: {counts}.")
@@ -128,7 +93,7 @@ def predict(
     elif output is not None:
         from ..queries.output import write_table
 
-        write_table(_as_table(run, predictions, challenge), output)
+        write_table(predictions.to_table(challenge), output)
     return predictions
 
 
@@ -136,7 +101,7 @@ def predict_new(run: Run, ids: Sequence[str], memes: Sequence["NewMeme"]) -> lis
     """Scores memes that the caller has already checked, with no store and no warnings."""
     encoded = encode_inputs(run, memes)
     probabilities = run.probabilities(encoded.x)
-    return _assemble(run, ids, probabilities, encoded.reasons, False, [None] * len(ids))
+    return list(Predictions(run, ids, probabilities, encoded.reasons))
 
 
 def _warn_of_changes(store: StoreLike, run: Run) -> None:
@@ -163,53 +128,3 @@ def _stored(
         log.warning(fact_and_step)
     ids = memes.rows["id"]
     return ids.to_pylist(), memes.x, memes.reasons, stored_attention(db, run, ids)
-
-
-def _assemble(
-    run: Run,
-    ids: Sequence[str],
-    probabilities: np.ndarray,
-    reasons: Sequence[str | None],
-    rules: bool,
-    explanations: Sequence[Explanation | None],
-) -> list[Prediction]:
-    scores, labels = run.scores(probabilities).tolist(), run.labels(run.decide(probabilities))
-    predictions = []
-    for row, (id, reason, label) in enumerate(zip(ids, reasons, labels.to_pylist(), strict=True)):
-        if reason:
-            predictions.append(Prediction(id, None, None, reason, rules=rules, lists=run.lists))
-            continue
-        each = None
-        if not run.binary:
-            each = dict(zip(run.class_names, probabilities[row].tolist(), strict=True))
-        predictions.append(
-            Prediction(id, scores[row], label, None, each, rules, explanations[row], run.lists)
-        )
-    return predictions
-
-
-def _as_table(run: Run, predictions: Sequence[Prediction], challenge: bool) -> pa.Table:
-    """Flat columns, as a spreadsheet needs them."""
-    columns = {
-        "id": pa.array([each.id for each in predictions], pa.string()),
-        "proba" if challenge else "score": pa.array([p.score for p in predictions], pa.float64()),
-        "labels" if run.lists else "label": pa.array([each.label for each in predictions]),
-    }
-    if not challenge:
-        columns["reason"] = pa.array([each.reason for each in predictions], pa.string())
-        details = [_details(each) for each in predictions]
-        for name in dict.fromkeys(name for row in details for name in row):
-            columns[name] = pa.array([row.get(name) for row in details])
-    return pa.table(columns)
-
-
-def _details(prediction: Prediction) -> dict[str, Any]:
-    row: dict[str, Any] = {f"p_{name}": p for name, p in (prediction.probabilities or {}).items()}
-    if prediction.rules:
-        row["rules"] = True
-    if explanation := prediction.explanation:
-        row["baseline"] = explanation.baseline
-        row |= {f"effect_{name}": effect for name, effect in explanation.effects.items()}
-        if explanation.precedents:
-            row["precedents"] = [vars(precedent) for precedent in explanation.precedents]
-    return row

@@ -17,8 +17,6 @@ from .run import HELD_OUT, TRAINING, Run
 from .saving import to_column
 from .training_set import TrainingSet
 
-_PAGE = 8192
-
 
 def record_memes(
     db: Database, run: Run, data: TrainingSet, out_of_fold: np.ndarray, judged: str | None
@@ -37,13 +35,11 @@ def record_memes(
         pq.write_table(pa.table({"id": data.held_out}), run.folder / HELD_OUT)
 
     memes = db.select(["id", "split"], expressions={"y": identifier(run.target)})
-    trained = mask(pc.is_in(memes["id"], training["id"]))
-    probabilities = np.empty((len(memes), len(run.classes)))
+    probabilities = np.full((len(memes), len(run.classes)), np.nan)
     probabilities[positions(training["id"], memes["id"])] = out_of_fold
-    others = np.flatnonzero(~trained)
-    for start in range(0, len(others), _PAGE):
-        rows = others[start : start + _PAGE]
-        probabilities[rows] = run.probabilities(recorded_inputs(db.snapshot, run, rows))
+    held = np.isfinite(probabilities[:, 0])
+    others = np.flatnonzero(~held)
+    probabilities[others] = run.probabilities(recorded_inputs(db.snapshot, run, others))
 
     ids, dev = memes["id"], mask(pc.equal(memes["split"], "dev"))
     if data.held_out:
@@ -56,7 +52,7 @@ def record_memes(
         "id": ids,
         "score": run.scores(probabilities),
         "labels" if run.lists else "label": run.labels(decided),
-        "out_of_fold": trained,
+        "out_of_fold": held,
     }
     if run.lists:
         columns = list(np.ascontiguousarray(probabilities.T, np.float32))

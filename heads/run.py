@@ -18,6 +18,7 @@ from ..featurestore import Feature, HmfsError, Store, StoreLike
 from ..featurestore.arrays import differs, positions
 from ..featurestore.columns import IMAGE_HASH, TEXT_HASH
 from ..featurestore.hierarchy import Hierarchy
+from ..featurestore.paged import Paged
 from .endtoend.outputs import stored_features
 from .ensemble import Ensemble
 from .evaluation.metrics import Metric, measure
@@ -148,12 +149,15 @@ class Run:
         """The files that scoring needs: a folder with copies of them loads as a run."""
         return [self.folder / "run.json", *sorted(self.folder.glob("model*"))]
 
-    def probabilities(self, x: np.ndarray) -> np.ndarray:
+    def probabilities(self, x: np.ndarray | Paged) -> np.ndarray:
         """Calibrated probabilities, (memes, classes), for the features side by side.
 
         A row of `x` with a NaN, as for an absent feature, gives a row of NaN. No label is
         likelier than its parents.
         """
+        return Paged.of(x).apply(self._probabilities)
+
+    def _probabilities(self, x: np.ndarray) -> np.ndarray:
         whole = np.isfinite(x).all(axis=1)
         result = np.full((len(x), len(self.classes)), np.nan)
         if whole.any():

@@ -13,6 +13,7 @@ from ..featurestore.arrays import mask, vector_width
 from ..featurestore.columns import IMAGE_HASH, TEXT_HASH
 from ..featurestore.features import DONE
 from ..featurestore.hierarchy import Hierarchy
+from ..featurestore.paged import Paged
 from ..featurestore.progress import log
 from ..featurestore.reviewed import CURRENT, in_state
 from ..featurestore.views import ROW, identifier
@@ -20,7 +21,7 @@ from ..queries import Database, Matrix, read_matrix
 from ..queries.absence import NOT_EMBEDDED, reasons_absent
 from ..queries.groups import find_groups, read_identities
 from .crossfit import Examples, Pool
-from .folds import make_folds
+from .folds import lone_fold, make_folds
 from .link import indicators, is_lists, varies
 from .plan import Options
 from .rules import apply_rules
@@ -68,9 +69,8 @@ def read_training_set(
         features = _default_features(db, labelled, also, target)
     if leaking := [feature.name for feature in features if target in feature.text_columns]:
         raise HmfsError(f"{leaking[0]!r} is made from the target, {target!r}. Leave it out.")
-    memes = _read(db, features, labelled)
-    memes.require_embedded("training")
-    usable = memes.present & np.isfinite(memes.x).all(axis=1)
+    memes = _read(db, features, labelled, "training")
+    usable = memes.present & memes.x.finite()
     reasons = [why or "not finite" for why in memes.take(~usable).reasons]
     left_out = count_left_out(reasons, len(usable))
     if not usable.any():
@@ -88,7 +88,7 @@ def read_training_set(
     classes = find_classes(target, values, options.positive, hierarchy)
     options.check(target, len(classes), hierarchy is not None)
     y = to_y(values, classes, hierarchy)
-    if (folds := _folds(y, groups, options.folds, seed)) is None:
+    if (folds := _folds(y, groups, options, seed)) is None:
         _, firsts, sizes = np.unique(y, axis=0, return_index=True, return_counts=True)
         raise HmfsError(
             f"only one training meme has {target} = {values[firsts[sizes.argmin()]]!r}, so none "
@@ -147,10 +147,16 @@ def _labelled_for_training(
     return (train, False) if len(train) else (unsplit, True)
 
 
-def _read(db: Database, features: Sequence[Feature], memes: pa.Table) -> Matrix:
+def _read(
+    db: Database, features: Sequence[Feature], memes: pa.Table, required: str | None = None
+) -> Matrix:
+    """Reads the vectors once, since heads go over them many times."""
     db.connection.register("chosen_for_training", memes.select(["id"]))
     where = "id IN (SELECT id FROM chosen_for_training)"
-    return read_matrix(db, features, ["id", IMAGE_HASH, TEXT_HASH], where=where)
+    found = read_matrix(db, features, ["id", IMAGE_HASH, TEXT_HASH], where=where)
+    if required:
+        found.require_embedded(required)
+    return replace(found, x=found.x.kept())
 
 
 def _dev(
@@ -159,11 +165,11 @@ def _dev(
     memes: pa.Table,
     classes: list,
     hierarchy: Hierarchy | None,
-) -> tuple[np.ndarray, np.ndarray]:
+) -> tuple[Paged | np.ndarray, np.ndarray]:
     """With no features, as for a network, `x` holds each meme's row in the table."""
     y = to_y(memes["y"].to_pylist(), classes, hierarchy)
     x = _read(db, features, memes).x if features else memes[ROW].to_numpy()[:, None]
-    usable = (mask(memes["y"].is_valid()) if is_lists(y) else y >= 0) & np.isfinite(x).all(axis=1)
+    usable = (mask(memes["y"].is_valid()) if is_lists(y) else y >= 0) & Paged.of(x).finite()
     if not varies(y[usable]):
         raise HmfsError("dev has no embedded memes of two classes to tune on. Leave out tune_on.")
     return x[usable], y[usable]
@@ -213,10 +219,14 @@ def _hold_out(y: np.ndarray, groups: np.ndarray, share: float) -> np.ndarray:
     return np.zeros(len(y), bool)
 
 
-def _folds(y: np.ndarray, groups: np.ndarray, count: int, seed: int) -> np.ndarray | None:
+def _folds(y: np.ndarray, groups: np.ndarray, options: Options, seed: int) -> np.ndarray | None:
     """Folds that each leave two classes to learn from, if there are any."""
+    unasked = options.folds is None and not options.ensemble
+    if unasked and (folds := lone_fold(y, groups)) is not None:
+        log.info(f"One fold, of {(folds == 0).sum():,} memes, is enough to judge so many by.")
+        return folds
     for units in (groups, np.arange(len(y))):
-        folds = make_folds(y, units, count, seed)
+        folds = make_folds(y, units, options.folds or 5, seed)
         if all(varies(y[folds != fold]) for fold in range(folds.max() + 1)):
             if units is not groups:
                 log.warning(
@@ -245,11 +255,9 @@ def _pool(db: Database, features: Sequence[Feature], selected: pa.Table, options
         pool = selected
     apart = mask(pc.is_in(pool["split"], pa.array(["dev", "test"])))
     unlabelled = mask(pc.is_in(pool["id"], selected.filter(selected["y"].is_null())["id"]))
-    memes = _read(
-        db, features, pool.filter(np.where(apart, bool(options.pseudo_split), unlabelled))
-    )
-    memes.require_embedded("unlabelled")
-    memes = memes.take(memes.present & np.isfinite(memes.x).all(axis=1))
+    pool = pool.filter(np.where(apart, bool(options.pseudo_split), unlabelled))
+    memes = _read(db, features, pool, "unlabelled")
+    memes = memes.take(memes.present & memes.x.finite())
     if not len(memes):
         raise HmfsError(
             "there are no unlabelled memes to pseudo-label outside dev and test. Ingest some, or "

@@ -19,7 +19,6 @@ from optuna.trial import TrialState
 from ..featurestore.files import replacing
 from ..featurestore.progress import log
 from .crossfit import CrossFit, Examples, cross_fit
-from .ensemble import predict_all_classes
 from .estimators.base import SearchSpace
 from .evaluation.metrics import auroc
 
@@ -57,7 +56,7 @@ def tune(
 
     def attempt(settings: dict[str, Any], trial: optuna.Trial | None = None) -> CrossFit:
         def after_fold(fold: int, out_of_fold: np.ndarray) -> None:
-            seen = examples.folds <= fold
+            seen = (examples.folds >= 0) & (examples.folds <= fold)
             score = auroc(examples.y[seen], out_of_fold[seen])
             if trial and fold + 1 < examples.fold_count and np.isfinite(score):
                 trial.report(score, fold)
@@ -90,10 +89,11 @@ def tune(
 
 def _score(fitted: CrossFit, examples: Examples, ensemble: bool) -> float:
     if examples.dev is None:
-        return auroc(examples.y, fitted.out_of_fold)
+        held = examples.folds >= 0
+        return auroc(examples.y[held], fitted.out_of_fold[held])
     x, y = examples.dev
     models = fitted.models(examples, ensemble)
-    return auroc(y, np.mean([predict_all_classes(m, x, examples.classes) for m in models], axis=0))
+    return auroc(y, np.mean([examples.scores(model, x) for model in models], axis=0))
 
 
 def _distribution(values: list[Any] | tuple[float, float]) -> BaseDistribution:

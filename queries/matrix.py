@@ -1,4 +1,4 @@
-"""Features side by side in one array, row for row with the memes that they belong to."""
+"""Features side by side in one matrix, row for row with the memes that they belong to."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -18,8 +18,8 @@ from .database import Database
 @dataclass(frozen=True)
 class Matrix:
     rows: pa.Table
-    x: np.ndarray
-    """Float32, with NaN where a meme lacks a feature."""
+    x: Paged
+    """With NaN where a meme lacks a feature. It is read from the store when it is used."""
     features: tuple[Feature, ...]
     widths: tuple[int, ...]
     gaps: np.ndarray
@@ -31,7 +31,7 @@ class Matrix:
 
     @property
     def vectors(self) -> dict[str, np.ndarray]:
-        parts = np.split(self.x, np.cumsum(self.widths)[:-1], axis=1)
+        parts = np.split(np.asarray(self.x), np.cumsum(self.widths)[:-1], axis=1)
         return {feature.name: part for feature, part in zip(self.features, parts, strict=True)}
 
     @property
@@ -42,7 +42,9 @@ class Matrix:
     @property
     def reasons(self) -> list[str | None]:
         """For each meme, why it lacks the first feature that it lacks."""
-        return [next(filter(None, gaps), None) for gaps in self.gaps.tolist()]
+        if not self.features:
+            return [None] * len(self)
+        return self.gaps[np.arange(len(self)), self.gaps.astype(bool).argmax(axis=1)].tolist()
 
     def require_embedded(self, what: str = "") -> None:
         """Refuses memes that `embed` has not seen, as opposed to those that it could not do."""
@@ -71,7 +73,7 @@ def read_matrix(
     widths = tuple(_width(snapshot, feature) for feature in features)
     memes = db.select([ROW, *columns], where=where, split=split, expressions=expressions)
     rows = memes.column(0).to_numpy()
-    x = np.asarray(page_vectors(snapshot, features, rows))
+    x = replace(page_vectors(snapshot, features, rows), scratch=db.store.scratch)
     gaps = np.full((len(rows), len(features)), None, dtype=object)
     for index, feature in enumerate(features):
         gaps[:, index] = reasons_absent(snapshot, feature, rows)
@@ -83,9 +85,7 @@ def page_vectors(snapshot: Snapshot, features: Sequence[Feature], rows: np.ndarr
 
     def read(rows: np.ndarray) -> np.ndarray:
         parts = [to_matrix(snapshot.values(feature, rows)) for feature in features]
-        if len(parts) == 1:
-            return parts[0]
-        return np.hstack([np.empty((len(rows), 0), np.float32), *parts])
+        return parts[0] if len(parts) == 1 else np.hstack([np.empty((len(rows), 0), "f4"), *parts])
 
     return Paged(read, rows, sum(_width(snapshot, feature) for feature in features))
 

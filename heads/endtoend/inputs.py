@@ -36,7 +36,7 @@ def sized(
         epochs = max(2, math.ceil(model.enough / max(train, 1)))
         model = replace(model, epochs=min(model.epochs, epochs))
     if "folds" not in given and not options.ensemble:
-        options = replace(options, folds=max(options.folds, min(train // _WATCHED, _MOST_FOLDS)))
+        options = replace(options, folds=max(5, min(train // _WATCHED, _MOST_FOLDS)))
     return model, options
 
 

@@ -6,6 +6,7 @@ from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 
+from ...featurestore.paged import Paged
 from ..link import is_lists, priors
 from ..settings import Kind, is_number
 
@@ -37,15 +38,13 @@ class Head:
 
     search_space: ClassVar[SearchSpace] = {}
     takes_lists: ClassVar[bool] = True
+    streams: ClassVar[bool] = False
+    """Whether `fit` takes `X` as a `Paged`, and never holds all of it."""
     prior_ = None
     """Once fitted on lists of labels, the log-odds of each."""
 
     def predict_proba(self, X: Any) -> np.ndarray:
-        X = np.asarray(X, np.float32)
-        if X.ndim != 2 or X.shape[1] != self.n_features_in_:
-            raise ValueError(f"X has shape {X.shape}, not (rows, {self.n_features_in_}).")
-        parts = np.array_split(X, len(X) // 4096 + 1)
-        return np.concatenate([self._probabilities(self._standardise(part)) for part in parts])
+        return self._standardised(X).apply(self._probabilities)
 
     def predict(self, X: Any) -> np.ndarray:
         scores = self.predict_proba(X)
@@ -84,27 +83,25 @@ class Head:
     def _probabilities(self, z: np.ndarray) -> np.ndarray:
         raise NotImplementedError
 
-    def _begin(self, X: Any, y: Any, weight: Any) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _begin(self, X: Any, y: Any, weight: Any) -> tuple[Paged, np.ndarray, np.ndarray]:
         """Learns the classes and the scaling; gives standardised rows, class indices and weights.
 
         Each value is standardised. Each feature then gets the same total variance, however wide
         it is, times its `emphasis`.
         """
-        X, y = np.asarray(X, np.float32), self._learn_classes(np.asarray(y))
+        X, y = Paged.of(X), self._learn_classes(np.asarray(y))
         self.widths_ = widths = np.array(self.widths or [X.shape[1]])
         emphasis = np.array(self.emphasis or [1] * len(widths), float)
         if len(emphasis) != len(widths) or widths.sum() != X.shape[1]:
             raise ValueError(
                 f"emphasis and widths need one entry for each of {len(widths)} features"
             )
-        self.center_ = X.mean(axis=0, dtype=float).astype(np.float32)
-        z = X - self.center_
-        spread = np.sqrt(np.einsum("ij,ij->j", z, z) / len(z))
+        self.center_, spread = _moments(X)
         share = np.repeat(emphasis / emphasis.sum() * widths.sum() / widths, widths)
         varies = spread > 1e-6 * np.abs(self.center_)
         self.scale_ = (varies * np.sqrt(share) / np.where(varies, spread, 1)).astype(np.float32)
-        z *= self.scale_
-        return z, y, np.asarray(np.ones(len(y)) if weight is None else weight, np.float32)
+        weight = np.ones(len(y)) if weight is None else weight
+        return self._standardised(X).cached(), y, np.asarray(weight, np.float32)
 
     def _learn_classes(self, y: np.ndarray) -> np.ndarray:
         if not is_lists(y):
@@ -116,15 +113,34 @@ class Head:
         self.classes_, self.prior_ = np.arange(y.shape[1]), priors(y)
         return y.astype(np.uint8)
 
-    def _standardise(self, X: Any) -> np.ndarray:
-        z = np.asarray(X, np.float32) - self.center_
-        z *= self.scale_
-        return z
+    def _standardised(self, X: Any) -> Paged:
+        if (X := Paged.of(X)).width != self.n_features_in_:
+            raise ValueError(f"X has shape {X.shape}, not (rows, {self.n_features_in_}).")
 
-    def _indexed(self, validation: tuple[Any, Any]) -> tuple[np.ndarray, np.ndarray]:
+        def standardise(page: np.ndarray) -> np.ndarray:
+            z = page - self.center_
+            z *= self.scale_
+            return z
+
+        return X.map(standardise)
+
+    def _indexed(self, validation: tuple[Any, Any]) -> tuple[Paged, np.ndarray]:
         """Validation rows, standardised, less those of a class that training lacks."""
         X, y = validation
         if self.lists_:
-            return self._standardise(X), np.asarray(y, np.uint8)
+            return self._standardised(X), np.asarray(y, np.uint8)
         known = np.isin(y, self.classes_)
-        return self._standardise(X)[known], np.searchsorted(self.classes_, np.asarray(y)[known])
+        return self._standardised(X)[known], np.searchsorted(self.classes_, np.asarray(y)[known])
+
+
+def _moments(x: Paged) -> tuple[np.ndarray, np.ndarray]:
+    """Each column's mean and standard deviation, in one pass."""
+    # Measured from a first guess at the mean, the squares lose nothing to rounding.
+    guess = x[:: len(x) // 256 + 1].mean().astype(np.float32)
+    sums, squares = np.zeros((2, x.width))
+    for _, page in x.pages():
+        offsets = page - guess
+        sums += offsets.sum(axis=0)
+        squares += np.einsum("ij,ij->j", offsets, offsets)
+    variance = squares / len(x) - np.square(sums / len(x))
+    return (guess + sums / len(x)).astype(np.float32), np.sqrt(variance.clip(0))

@@ -5,20 +5,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ...featurestore.paged import Paged
 from ..settings import Width
 from .base import Head
 
 _SAMPLE = 4096
 
 
-def principal_axes(z: np.ndarray, count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
+def principal_axes(rows: Paged, count: int, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """The leading axes of centred rows, as columns, and the variance along each.
 
     Found by subspace iteration on a sample, so the cost does not grow with the rows.
     """
     random = np.random.default_rng(seed)
-    if len(z) > _SAMPLE:
-        z = z[np.sort(random.choice(len(z), _SAMPLE, replace=False))]
+    z = rows.sample(_SAMPLE, random)
     basis = random.standard_normal((z.shape[1], count + 16), np.float32)
     for _ in range(3):
         basis = np.linalg.qr(z.T @ (z @ basis))[0]
@@ -37,13 +37,12 @@ class Compressing(Head):
 
     components: Width = 48
 
-    def _learn_components(self, z: np.ndarray) -> np.ndarray:
-        self.axes_ = {
-            str(index): principal_axes(block, self.components, self.random_state)[0]
-            for index, block in enumerate(self._blocks(z))
-            if block.shape[1] > self.components
-        }
-        return self._compress(z)
+    def _learn_components(self, z: Paged) -> Paged:
+        self.axes_ = {}
+        for index in np.flatnonzero(self.widths_ > self.components).tolist():
+            block = z.map(lambda page, index=index: self._blocks(page)[index])
+            self.axes_[str(index)] = principal_axes(block, self.components, self.random_state)[0]
+        return z.map(self._compress)
 
     def _compress(self, z: np.ndarray) -> np.ndarray:
         """Rows of about unit length. An embedding keeps only its direction; a narrow feature,

@@ -1,42 +1,22 @@
 """A network with an output for each level of the hierarchy."""
 
-from dataclasses import dataclass
-from typing import Annotated, ClassVar
+from __future__ import annotations
 
-import torch
-from torch import Tensor, nn
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Annotated, ClassVar
 
 from ...featurestore import HmfsError
 from ...featurestore.hierarchy import levels_of
 from ..link import Edges
 from ..settings import Amount, Chance, one_of, whole
-from . import networks
 from .base import SearchSpace
-from .loop import Tensors
-from .losses import LOSSES, dependency_penalty
 from .neural import Concat
 
+if TYPE_CHECKING:
+    from torch import Tensor
 
-class ByLevel(nn.Module):
-    """Each level has a layer of its own. Its output reads that, and those of the levels above."""
-
-    def __init__(self, hidden: int, levels: Tensor) -> None:
-        super().__init__()
-        sizes = levels.bincount().tolist()
-        self.order = levels.argsort(stable=True).argsort().tolist()
-        self.layers = nn.ModuleList(
-            nn.Sequential(nn.Linear(hidden, hidden), nn.GELU()) for _ in sizes
-        )
-        self.outputs = nn.ModuleList(
-            nn.Linear(hidden * (level + 1), size) for level, size in enumerate(sizes)
-        )
-
-    def forward(self, shared: Tensor) -> Tensor:
-        above, logits = [], []
-        for layer, output in zip(self.layers, self.outputs, strict=True):
-            above.append(layer(shared))
-            logits.append(output(torch.cat(above, dim=1)))
-        return torch.cat(logits, dim=1)[:, self.order]
+    from .loop import Tensors
+    from .networks import Classifier
 
 
 @dataclass(eq=False, kw_only=True)
@@ -47,14 +27,18 @@ class Hierarchical(Concat):
     """
 
     edges: Edges = ()
-    loss: Annotated[str, one_of(*LOSSES)] = "bce"
+    loss: Annotated[str, one_of("bce", "focal", "balanced")] = "bce"
     penalty: Amount = 1.0
     layers: Annotated[int, whole(1, 16)] = 1
     input_dropout: Chance = 0.7
 
     search_space: ClassVar[SearchSpace] = {**Concat.search_space, "penalty": (0.1, 10.0)}
 
-    def _build(self) -> networks.Classifier:
+    def _build(self) -> Classifier:
+        import torch
+
+        from .networks import ByLevel
+
         if self.loss != "bce" and not self.lists_:
             raise HmfsError(f"loss={self.loss} is for lists of labels. Leave it out.")
         levels = torch.from_numpy(levels_of(self.edges, len(self.classes_)))
@@ -64,6 +48,8 @@ class Hierarchical(Concat):
         return network
 
     def _error(self, logits: Tensor, batch: Tensors) -> Tensor:
+        from .losses import LOSSES, dependency_penalty
+
         if not self.lists_:
             return super()._error(logits, batch)
         logits = logits + batch["prior"]

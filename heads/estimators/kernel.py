@@ -6,10 +6,13 @@ from typing import ClassVar
 
 import numpy as np
 
+from ...featurestore.paged import Paged
 from ..settings import Positive, Width
 from .base import SearchSpace
 from .components import Compressing
 from .logistic import Logistic
+
+_CLUSTERED = 30_000
 
 
 @dataclass(eq=False, kw_only=True)
@@ -24,10 +27,11 @@ class Kernel(Logistic, Compressing):
 
     search_space: ClassVar[SearchSpace] = {"gamma": (0.2, 4.0), "components": (16, 256)}
 
-    def _learn_inputs(self, z: np.ndarray) -> tuple[np.ndarray, float]:
+    def _learn_inputs(self, z: Paged) -> tuple[Paged, float]:
         from sklearn.cluster import KMeans
 
-        points = self._learn_components(z)
+        random = np.random.default_rng(self.random_state)
+        points = self._learn_components(z).sample(_CLUSTERED, random)
         count = min(self.centres, max(1, len(points) // 2))
         clusters = KMeans(count, init="random", max_iter=5, random_state=self.random_state)
         with warnings.catch_warnings(action="ignore"):  # Copies can leave some clusters empty.
@@ -35,13 +39,14 @@ class Kernel(Logistic, Compressing):
             self.centres_ = clusters.fit(points.astype(float)).cluster_centers_.astype(np.float32)
         strengths, turn = np.linalg.eigh(self._closeness(self.centres_).astype(float))
         self.whitening_ = (turn / np.sqrt(strengths.clip(0) + 1e-3)).astype(np.float32)
-        inputs = self._closeness(points) @ self.whitening_
-        self.offset_ = inputs.mean(axis=0)
-        return inputs - self.offset_, 0.5
+        self.offset_ = self._closeness(points).mean(axis=0) @ self.whitening_
+        return z.map(self._inputs).kept(), 0.5
+
+    def _inputs(self, z: np.ndarray) -> np.ndarray:
+        return self._closeness(self._compress(z)) @ self.whitening_ - self.offset_
 
     def _probabilities(self, z: np.ndarray) -> np.ndarray:
-        inputs = self._closeness(self._compress(z)) @ self.whitening_
-        return super()._probabilities(inputs - self.offset_)
+        return super()._probabilities(self._inputs(z))
 
     def _closeness(self, points: np.ndarray) -> np.ndarray:
         lengths = np.square(points).sum(axis=1)[:, None] + np.square(self.centres_).sum(axis=1)

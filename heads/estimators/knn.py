@@ -50,7 +50,8 @@ class Knn(Compressing):
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
         z, y, weight = self._begin(X, y, sample_weight)
-        self.memory_ = {"vector": self._learn_components(z), "label": y, "weight": weight}
+        points = np.asarray(self._learn_components(z))
+        self.memory_ = {"vector": points, "label": y, "weight": weight}
         return self
 
     def _probabilities(self, z: np.ndarray) -> np.ndarray:

@@ -5,6 +5,7 @@ from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 
+from ...featurestore.paged import Paged
 from ..evaluation.metrics import auroc
 from ..folds import make_folds
 from ..link import indicators, is_lists, priors, to_probabilities
@@ -23,6 +24,7 @@ class Logistic(Head):
     C: Annotated[float | None, POSITIVE] = None
 
     search_space: ClassVar[SearchSpace] = {"C": (1e-5, 1.0)}
+    streams = True
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, folds: Any = None) -> Self:
         """`folds` numbers each row's fold; a row in fold -1 is never held out."""
@@ -44,13 +46,13 @@ class Logistic(Head):
         return self
 
     def out_of_fold(self) -> np.ndarray:
-        """Each training row's probabilities, from the model that did not see its fold."""
+        """Each training row's probabilities, from the model that did not see its fold, or NaN."""
         return self._out_of_fold
 
     def learned(self) -> dict[str, Any]:
         return {"C": float(self.C_)}
 
-    def _learn_inputs(self, z: np.ndarray) -> tuple[np.ndarray, float]:
+    def _learn_inputs(self, z: Paged) -> tuple[Paged, float]:
         """The centred rows that the regression reads, and their typical squared length."""
         return z, z.shape[1]
 
@@ -75,7 +77,7 @@ class _Solver:
     """
 
     def __init__(
-        self, z: np.ndarray, y: np.ndarray, weight: np.ndarray, folds: np.ndarray, seed: int
+        self, z: Paged, y: np.ndarray, weight: np.ndarray, folds: np.ndarray, seed: int
     ) -> None:
         models, truth, self.lists = folds.max() + 2, indicators(y).astype(np.float32), is_lists(y)
         self.z, self.folds = z, folds
@@ -117,23 +119,36 @@ class _Solver:
             objective, np.zeros(start.size), jac=True, method="L-BFGS-B", options=options
         )
         self.coefficients = start + scaled(found.x)
-        logits = self._logits(self.coefficients)[np.arange(len(self.z)), self.folds]
+        held = np.flatnonzero(self.folds >= 0)
+        logits = np.full((len(self.z), self.outputs), np.nan, np.float32)
+        for span, page in self.z[held].pages():
+            each = self._logits(page, self.coefficients)
+            logits[held[span]] = each[np.arange(len(page)), self.folds[held[span]]]
         return self.coefficients[:, -self.outputs :].copy(), _from_logits(logits, self.lists)
 
-    def _logits(self, coefficients: np.ndarray) -> np.ndarray:
-        logits = self.z @ coefficients[:-1] + coefficients[-1]
-        return logits.reshape(len(self.z), -1, self.outputs)
+    def _logits(self, page: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
+        logits = page @ coefficients[:-1] + coefficients[-1]
+        return logits.reshape(len(page), -1, self.outputs)
 
     def _loss(self, coefficients: np.ndarray, C: np.ndarray) -> tuple[float, np.ndarray]:
-        logits, slopes = self._logits(coefficients), coefficients[:-1]
-        right = logits * self.truth
+        slopes, gradient = coefficients[:-1], np.zeros(coefficients.shape)
+        loss, gradient[:-1] = (np.square(slopes) / (2 * C)).sum(dtype=float), slopes / C
+        # Few enough rows to be still in the processor's cache for the second product.
+        for span, page in self.z.pages(1024):
+            own, errors = self._errors(self._logits(page, coefficients), span)
+            loss += own
+            gradient += np.vstack([(errors.T @ page).T, errors.sum(axis=0)])
+        return loss, gradient
+
+    def _errors(self, logits: np.ndarray, span: slice) -> tuple[float, np.ndarray]:
+        """The loss of some rows, and its slope in each of their logits."""
+        truth, weight = self.truth[span], self.weight[span]
+        right = logits * truth
         if self.lists or self.outputs == 1:
             normaliser = np.logaddexp(0, logits)
         else:
             top = logits.max(axis=2, keepdims=True)
             normaliser = top + np.log(np.exp(logits - top).sum(axis=2, keepdims=True))
             right = right.sum(axis=2, keepdims=True)
-        loss = (self.weight * (normaliser - right)).sum(dtype=float)
-        errors = (self.weight * (np.exp(logits - normaliser) - self.truth)).reshape(len(logits), -1)
-        gradient = np.vstack([(errors.T @ self.z).T + slopes / C, errors.sum(axis=0)])
-        return loss + (np.square(slopes) / (2 * C)).sum(dtype=float), gradient
+        errors = weight * (np.exp(logits - normaliser) - truth)
+        return (weight * (normaliser - right)).sum(dtype=float), errors.reshape(len(logits), -1)

@@ -10,6 +10,10 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
+from ...featurestore.paged import Paged
+
+_WINDOW, _RUN = 16_384, 32
+
 Batch = Mapping[str, np.ndarray]
 Tensors = dict[str, Tensor]
 
@@ -23,9 +27,9 @@ class Batches(Protocol):
 
 @dataclass
 class Shuffled:
-    """Arrays in memory, in a new order each epoch. `mixup` blends each row with another."""
+    """The rows of some arrays, in a new order each epoch. `mixup` blends each row with another."""
 
-    arrays: dict[str, np.ndarray]
+    arrays: dict[str, np.ndarray | Paged]
     size: int
     random: np.random.Generator
     mixup: float = 0
@@ -38,12 +42,27 @@ class Shuffled:
         return math.ceil(self.rows / self.size)
 
     def __iter__(self) -> Iterator[Batch]:
-        for rows in np.array_split(self.random.permutation(self.rows), len(self)):
-            batch = {name: array[rows] for name, array in self.arrays.items()}
-            if self.mixup:
-                share = self.random.beta(self.mixup, self.mixup)
-                batch = {k: share * a + (1 - share) * np.roll(a, 1, 0) for k, a in batch.items()}
-            yield batch
+        for window in self._windows():
+            arrays = {name: np.asarray(array[window]) for name, array in self.arrays.items()}
+            count = math.ceil(len(window) / self.size)
+            for rows in np.array_split(self.random.permutation(len(window)), count):
+                yield self._mixed({name: array[rows] for name, array in arrays.items()})
+
+    def _windows(self) -> list[np.ndarray]:
+        """The rows to hold in memory together: short runs, which a disk reads quickly, from all
+        over, since a data file may well be sorted by label."""
+        order, size = np.arange(self.rows), self.size * math.ceil(_WINDOW / self.size)
+        if self.rows > size:
+            runs = self.random.permutation(math.ceil(self.rows / _RUN))
+            order = (_RUN * runs[:, None] + np.arange(_RUN)).ravel()
+            order = order[order < self.rows]
+        return np.split(order, range(size, self.rows, size))
+
+    def _mixed(self, batch: Batch) -> Batch:
+        if not self.mixup:
+            return batch
+        share = self.random.beta(self.mixup, self.mixup)
+        return {name: share * a + (1 - share) * np.roll(a, 1, 0) for name, a in batch.items()}
 
 
 @dataclass(frozen=True)

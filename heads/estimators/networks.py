@@ -102,6 +102,28 @@ class Classifier(nn.Module):
         return self.output(self.represent(x))
 
 
+class ByLevel(nn.Module):
+    """Each level has a layer of its own. Its output reads that, and those of the levels above."""
+
+    def __init__(self, hidden: int, levels: Tensor) -> None:
+        super().__init__()
+        sizes = levels.bincount().tolist()
+        self.order = levels.argsort(stable=True).argsort().tolist()
+        self.layers = nn.ModuleList(
+            nn.Sequential(nn.Linear(hidden, hidden), nn.GELU()) for _ in sizes
+        )
+        self.outputs = nn.ModuleList(
+            nn.Linear(hidden * (level + 1), size) for level, size in enumerate(sizes)
+        )
+
+    def forward(self, shared: Tensor) -> Tensor:
+        above, logits = [], []
+        for layer, output in zip(self.layers, self.outputs, strict=True):
+            above.append(layer(shared))
+            logits.append(output(torch.cat(above, dim=1)))
+        return torch.cat(logits, dim=1)[:, self.order]
+
+
 def class_loss(logits: Tensor, batch: Tensors) -> Tensor:
     """Weighted cross-entropy against `target`, each row's share of each class.
 

@@ -1,20 +1,33 @@
-"""The neural heads. They differ in how they fuse features; `loop.py` trains them all."""
+"""The neural heads. They differ in how they fuse features; `loop.py` trains them all.
 
+Only training imports PyTorch. `replay.py` scores.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
 import numpy as np
-import torch
 
+from ...featurestore.paged import Paged
 from ..link import targets, to_probabilities
 from ..settings import Amount, Chance, Count, Positive, Share, Width, whole
-from . import networks
 from .base import Head, SearchSpace
 from .components import unit
+from .devices import Device, training_device
 from .knn import vote
-from .loop import Schedule, Shuffled, Tensors, to_tensors, train
+from .replay import record, replay
 
-_CANDIDATES = 4096
+if TYPE_CHECKING:
+    from torch import Tensor
+
+    from .loop import Shuffled, Tensors
+    from .networks import Classifier
+
+_CANDIDATES, _REMEMBERED = 4096, 20_000
+_ROWS_SHOWN = 1_500_000
 
 
 @dataclass(eq=False, kw_only=True)
@@ -28,11 +41,14 @@ class Concat(Head):
     input_dropout: Chance = 0.4
     mixup: Amount = 1.0
     epochs: Annotated[int | None, whole(1, 10_000)] = None
-    batch_size: Count = 128
+    batch_size: Annotated[int | None, whole(1, 100_000)] = None
     learning_rate: Positive = 1e-3
     weight_decay: Amount = 1.0
+    device: Device = "auto"
 
-    fusion: ClassVar[type[networks.Fusion]] = networks.Fusion
+    fusion: ClassVar[str] = "Fusion"
+    """The name of a class in `networks.py`."""
+    streams = True
     search_space: ClassVar[SearchSpace] = {
         "projection": [64, 128, 256, 512],
         "dropout": (0.0, 0.6),
@@ -43,22 +59,28 @@ class Concat(Head):
     }
 
     def fit(self, X: Any, y: Any, sample_weight: Any = None, validation: Any = None) -> Self:
+        import torch
+
+        from .loop import Schedule, Shuffled, to_tensors, train
+
         z, y, weight = self._begin(X, y, sample_weight)
+        device = torch.device(training_device(self.device, len(y)))
         arrays = {"x": z, **self._targets(y, weight / weight.mean())}
-        random = np.random.default_rng(self.random_state)
-        batches = Shuffled(arrays, self.batch_size, random, self.mixup)
-        # A small set makes few steps an epoch, so it gets more epochs.
-        epochs = self.epochs or int(np.clip(200 // len(batches), 10, 80))
+        size = self.batch_size or 128 * int(np.clip(len(y) // 25_000, 1, 4))
+        batches = Shuffled(arrays, size, np.random.default_rng(self.random_state), self.mixup)
+        # A small set makes few steps an epoch, so it gets more epochs. A large one needs few.
+        usual = np.clip(round(_ROWS_SHOWN / len(y)), 3, 10)
+        epochs = self.epochs or int(np.clip(200 // len(batches), usual, 80))
         held_z, held_y = self._indexed(validation) if validation is not None else (z[:0], y[:0])
 
         def validation_loss() -> float:
-            logits = torch.from_numpy(self._apply(self._network, held_z))
+            logits = torch.from_numpy(held_z.apply(lambda page: self._compute("logits", page)))
             held = self._targets(held_y, np.ones(len(held_y), np.float32))
             return self._error(logits, to_tensors(held, logits.device)).item()
 
-        with torch.random.fork_rng(devices=[]):
+        with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
             torch.manual_seed(self.random_state)
-            self._network = self._build()
+            self._network, self.programs_ = self._build().to(device), {}
             kept = train(
                 self._network,
                 batches,
@@ -67,16 +89,22 @@ class Concat(Head):
                 validation_loss=validation_loss if len(held_y) else None,
                 before_epoch=lambda: self._before_epoch(batches),
             )
+        network = self._network.cpu().eval()
         self.epochs_ = np.array(kept)
-        self.weights_ = {name: value.numpy() for name, value in self._network.state_dict().items()}
+        self.weights_ = {name: value.numpy() for name, value in network.state_dict().items()}
+        for name, function in self._functions(network).items():
+            if (program := record(network, function, np.asarray(z[:8]))) is not None:
+                self.programs_[name] = program
         self._after_training(z, y, weight)
         return self
 
     def learned(self) -> dict[str, Any]:
         return {"epochs": int(self.epochs_)}
 
-    def _build(self) -> networks.Classifier:
-        fusion = self.fusion(self._fused_widths(), self.projection, self.dropout)
+    def _build(self) -> Classifier:
+        from . import networks
+
+        fusion = getattr(networks, self.fusion)(self._fused_widths(), self.projection, self.dropout)
         return networks.Classifier(
             fusion, self.layers, self.hidden, self.dropout, self.input_dropout, len(self.classes_)
         )
@@ -87,30 +115,38 @@ class Concat(Head):
     def _targets(self, y: np.ndarray, weight: np.ndarray) -> dict[str, np.ndarray]:
         return targets(y, len(self.classes_), self.prior_) | {"weight": weight}
 
-    def _error(self, logits: torch.Tensor, batch: Tensors) -> torch.Tensor:
+    def _error(self, logits: Tensor, batch: Tensors) -> Tensor:
         """The part of the loss that needs only the logits, by which training also stops."""
-        return networks.class_loss(logits, batch)
+        from .networks import class_loss
 
-    def _loss(self, batch: Tensors) -> torch.Tensor:
+        return class_loss(logits, batch)
+
+    def _loss(self, batch: Tensors) -> Tensor:
         return self._error(self._network(batch["x"]), batch)
 
     def _before_epoch(self, batches: Shuffled) -> None: ...
 
-    def _after_training(self, z: np.ndarray, y: np.ndarray, weight: np.ndarray) -> None: ...
+    def _after_training(self, z: Paged, y: np.ndarray, weight: np.ndarray) -> None: ...
 
-    def _loaded(self) -> networks.Classifier:
+    def _functions(self, network: Classifier) -> dict[str, Callable[[Tensor], Tensor]]:
+        """What a fitted head may `_compute`."""
+        return {"logits": network}
+
+    def _compute(self, name: str, z: np.ndarray) -> np.ndarray:
+        """In PyTorch only while training, or for a network that has no program."""
+        if name in getattr(self, "programs_", ()):
+            return replay(self.programs_[name], self.weights_, z)
+        import torch
+
         if not hasattr(self, "_network"):
             self._network = self._build()
             self._network.load_state_dict({k: torch.tensor(v) for k, v in self.weights_.items()})
-        return self._network.eval()
-
-    @staticmethod
-    def _apply(function: Any, z: np.ndarray) -> np.ndarray:
         with torch.no_grad():
-            return torch.cat([function(part) for part in torch.from_numpy(z).split(4096)]).numpy()
+            x = torch.tensor(z, device=next(self._network.parameters()).device)
+            return self._functions(self._network.eval())[name](x).cpu().numpy()
 
     def _probabilities(self, z: np.ndarray) -> np.ndarray:
-        logits = self._apply(self._loaded(), z).astype(float)
+        logits = self._compute("logits", z).astype(float)
         return to_probabilities(logits + (0 if self.prior_ is None else self.prior_), self.lists_)
 
 
@@ -128,28 +164,31 @@ class Mlp(Concat):
 class Mean(Concat):
     """Projects each feature, then averages."""
 
-    fusion = networks.Mean
+    fusion = "Mean"
 
 
 @dataclass(eq=False, kw_only=True)
 class Gated(Concat):
     """Projects each feature, then weighs them anew for each meme."""
 
-    fusion = networks.Gated
+    fusion = "Gated"
 
     def gates(self, X: Any) -> np.ndarray:
         """The weight that each meme gives to each feature."""
-        return self._gates(self._standardise(X))
+        return self._standardised(X).apply(self._gates)
 
     def learned(self) -> dict[str, Any]:
         return {**super().learned(), "weights": self.mean_gates_}
 
-    def _gates(self, z: np.ndarray) -> np.ndarray:
-        fusion: Any = self._loaded().fusion
-        return self._apply(lambda x: fusion.gate(fusion.activated(x)), z)
+    def _functions(self, network: Classifier) -> dict[str, Callable[[Tensor], Tensor]]:
+        fusion: Any = network.fusion
+        return {"logits": network, "gates": lambda x: fusion.gate(fusion.activated(x))}
 
-    def _after_training(self, z: np.ndarray, y: np.ndarray, weight: np.ndarray) -> None:
-        self.mean_gates_ = self._gates(z).mean(axis=0)
+    def _gates(self, z: np.ndarray) -> np.ndarray:
+        return self._compute("gates", z)
+
+    def _after_training(self, z: Paged, y: np.ndarray, weight: np.ndarray) -> None:
+        self.mean_gates_ = z.map(self._gates).mean()
 
 
 @dataclass(eq=False, kw_only=True)
@@ -160,7 +199,7 @@ class Align(Concat):
     layers: Annotated[int, whole(1, 16)] = 1
     dropout: Chance = 0.2
 
-    fusion = networks.Align
+    fusion = "Align"
 
 
 @dataclass(eq=False, kw_only=True)
@@ -169,7 +208,7 @@ class Cross(Align):
 
     projection: Annotated[int, whole(1, 128)] = 32
 
-    fusion = networks.Cross
+    fusion = "Cross"
     search_space: ClassVar[SearchSpace] = {**Align.search_space, "projection": [16, 32, 48]}
 
 
@@ -190,33 +229,42 @@ class Rgcl(Align):
     def remember(self, X: Any, y: Any) -> Self:
         """Adds labelled memes to the vote, without training."""
         z, y = self._indexed((X, y))
-        new = {"vector": self._represent(z), "label": y, "weight": np.ones(len(y), np.float32)}
+        new = {"vector": z.apply(self._represent), "label": y, "weight": np.ones(len(y), "f4")}
         self.memory_ = {name: np.concatenate([self.memory_[name], new[name]]) for name in new}
         return self
 
+    def _functions(self, network: Classifier) -> dict[str, Callable[[Tensor], Tensor]]:
+        return {"logits": network, "hidden": network.represent}
+
     def _represent(self, z: np.ndarray) -> np.ndarray:
-        return unit(self._apply(self._loaded().represent, z))
+        return unit(self._compute("hidden", z))
 
     def _before_epoch(self, batches: Shuffled) -> None:
         """Finds each row's nearest other row of its class, and its nearest of another class."""
-        hidden, y = self._represent(batches.arrays["x"]), batches.arrays["target"].argmax(axis=1)
+        hidden = Paged.of(batches.arrays["x"]).map(self._represent)
+        y = np.argmax(batches.arrays["target"], axis=1)
         candidates = batches.random.permutation(len(y))[:_CANDIDATES]
-        others, friends, foes = hidden[candidates], [], []
-        for rows in np.array_split(np.arange(len(y)), len(y) // 1024 + 1):
-            similarity = hidden[rows] @ others.T - 2 * (rows[:, None] == candidates).astype("f4")
-            alike = 4 * (y[rows, None] == y[candidates]).astype("f4")
+        others, numbers, friends, foes = np.asarray(hidden[candidates]), np.arange(len(y)), [], []
+        for span, page in hidden.pages():
+            similarity = page @ others.T - 2 * (numbers[span, None] == candidates).astype("f4")
+            alike = 4 * (y[span, None] == y[candidates]).astype("f4")
             friends.append((similarity + alike).argmax(axis=1))
             foes.append((similarity - alike).argmax(axis=1))
-        batches.arrays["friend"] = others[np.concatenate(friends)]
-        batches.arrays["foe"] = others[np.concatenate(foes)]
+        batches.arrays["friend"] = Paged.of(others)[np.concatenate(friends)]
+        batches.arrays["foe"] = Paged.of(others)[np.concatenate(foes)]
 
-    def _loss(self, batch: Tensors) -> torch.Tensor:
+    def _loss(self, batch: Tensors) -> Tensor:
+        from .networks import retrieval_loss
+
         hidden = self._network.represent(batch["x"])
-        classifying = networks.class_loss(self._network.output(hidden), batch)
-        return (classifying + networks.retrieval_loss(hidden, batch, self.margin)) / 2
+        classifying = self._error(self._network.output(hidden), batch)
+        return (classifying + retrieval_loss(hidden, batch, self.margin)) / 2
 
-    def _after_training(self, z: np.ndarray, y: np.ndarray, weight: np.ndarray) -> None:
-        self.memory_ = {"vector": self._represent(z), "label": y, "weight": weight}
+    def _after_training(self, z: Paged, y: np.ndarray, weight: np.ndarray) -> None:
+        # Each vote reads every remembered meme, so a large set is sampled.
+        rows = np.sort(np.random.default_rng(self.random_state).permutation(len(y))[:_REMEMBERED])
+        vectors = z[rows].apply(self._represent)
+        self.memory_ = {"vector": vectors, "label": y[rows], "weight": weight[rows], "row": rows}
 
     def _probabilities(self, z: np.ndarray) -> np.ndarray:
         votes = vote(self._represent(z), self.memory_, len(self.classes_), self.k, temperature=1)

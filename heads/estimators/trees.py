@@ -5,12 +5,15 @@ from typing import Annotated, Any, ClassVar, Self
 
 import numpy as np
 
+from ...featurestore.paged import Paged
 from ..link import indicators, to_probabilities
-from ..settings import Amount, Count, Share, Width, whole
+from ..settings import SHARE, Amount, Count, Share, Width, whole
 from .base import SearchSpace
 from .components import Compressing, principal_axes
+from .devices import Device, boosting_device
 
 _TREES_WITHOUT_VALIDATION = 200
+_BATCH_ROWS = 65_536
 
 
 @dataclass(eq=False, kw_only=True)
@@ -25,7 +28,7 @@ class XGBoost(Compressing):
     components: Width = 64
     columns: Annotated[int, whole(0, 100_000)] = 8
     n_estimators: Annotated[int | None, whole(1, 100_000)] = None
-    learning_rate: Share = 0.05
+    learning_rate: Annotated[float | None, SHARE] = None
     max_depth: Annotated[int, whole(1, 20)] = 6
     min_child_weight: Amount = 5
     subsample: Share = 0.5
@@ -33,7 +36,9 @@ class XGBoost(Compressing):
     reg_lambda: Amount = 10
     max_bin: Annotated[int, whole(2, 1024)] = 32
     patience: Count = 30
+    device: Device = "auto"
 
+    streams = True
     search_space: ClassVar[SearchSpace] = {
         "learning_rate": (0.02, 0.2),
         "max_depth": (3, 8),
@@ -48,14 +53,10 @@ class XGBoost(Compressing):
 
         z, y, weight = self._begin(X, y, sample_weight)
         self._learn_columns(z, y)
-        rows = xgboost.QuantileDMatrix(
-            self._columns(z), y, weight=weight, base_margin=self._start(z), max_bin=self.max_bin
-        )
-        watched = []
+        rows, watched = self._quantised(z, y, weight), []
         if validation is not None and len((held := self._indexed(validation))[1]):
-            kept = xgboost.DMatrix(
-                self._columns(held[0]), held[1], base_margin=self._start(held[0])
-            )
+            columns = held[0].apply(self._columns)
+            kept = xgboost.DMatrix(columns, held[1], base_margin=self._start(columns))
             watched = [(kept, "validation")]
         booster = xgboost.train(
             self._booster_settings(len(y)),
@@ -65,19 +66,42 @@ class XGBoost(Compressing):
             early_stopping_rounds=self.patience if watched else None,
             verbose_eval=False,
         )
-        self._booster = booster[: booster.best_iteration + 1] if watched else booster
-        self.trees_ = np.frombuffer(self._booster.save_raw("ubj"), np.uint8)
+        booster = booster[: booster.best_iteration + 1] if watched else booster
+        # These bytes name no device, so what is loaded from them scores on the CPU.
+        self.trees_ = np.frombuffer(booster.save_raw("ubj"), np.uint8)
+        vars(self).pop("_booster", None)
         return self
 
     def learned(self) -> dict[str, Any]:
         return {"trees": self._loaded().num_boosted_rounds()}
+
+    def _quantised(self, z: Paged, y: np.ndarray, weight: np.ndarray) -> Any:
+        """XGBoost reads the columns in batches, a few times, and keeps a byte for each value."""
+        import xgboost
+
+        columns, start = z.map(self._columns).kept(), self._start
+
+        class Batches(xgboost.DataIter):
+            done = 0
+
+            def reset(self) -> None:
+                self.done = 0
+
+            def next(self, input_data: Any) -> bool:
+                rows = slice(self.done, self.done + _BATCH_ROWS)
+                if len(x := np.asarray(columns[rows])):
+                    input_data(data=x, label=y[rows], weight=weight[rows], base_margin=start(x))
+                self.done = rows.stop
+                return len(x) > 0
+
+        return xgboost.QuantileDMatrix(Batches(), max_bin=self.max_bin)
 
     def _start(self, z: np.ndarray) -> np.ndarray | None:
         """The trees of a list's labels start from each one's log-odds."""
         return None if self.prior_ is None else np.tile(self.prior_, (len(z), 1))
 
     def _booster_settings(self, rows: int) -> dict[str, Any]:
-        names = "learning_rate", "max_depth", "subsample", "colsample_bynode", "max_bin"
+        names = "max_depth", "subsample", "colsample_bynode", "max_bin"
         classes = 2 if self.lists_ else len(self.classes_)
         # These two are sums over rows, and would forbid every split of a small set.
         small = min(1, rows / 1000)
@@ -88,14 +112,19 @@ class XGBoost(Compressing):
             "objective": "multi:softprob" if classes > 2 else "binary:logistic",
             "min_child_weight": self.min_child_weight * small,
             "reg_lambda": self.reg_lambda * small,
+            # More rows bear longer steps, which keeps the number of trees from growing with them.
+            "learning_rate": self.learning_rate or 0.05 * min(max(rows / 25_000, 1), 16) ** 0.5,
             "seed": self.random_state,
+            "device": boosting_device(self.device, rows),
         }
 
-    def _learn_columns(self, z: np.ndarray, y: np.ndarray) -> None:
+    def _learn_columns(self, z: Paged, y: np.ndarray) -> None:
         points = self._learn_components(z)
         self.turn_ = principal_axes(points, self.components, self.random_state)[0]
-        members = indicators(y, len(self.classes_)).astype(np.float32)
-        sums = members.T @ z
+        members = indicators(y, len(self.classes_))
+        sums = np.zeros((len(self.classes_), z.width), np.float32)
+        for span, page in z.pages():
+            sums += members[span].T.astype(np.float32) @ page
         self.directions_ = (sums / len(y)).T[:, int(len(sums) == 2 and not self.lists_) :].copy()
         difference = (np.square(sums) / members.sum(axis=0).clip(1)[:, None]).sum(axis=0)
         narrow = np.flatnonzero(np.repeat(self.widths_ <= self.components, self.widths_))
