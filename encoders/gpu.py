@@ -104,7 +104,10 @@ def _pinned(array: np.ndarray) -> torch.Tensor:
 
 
 def resized(picture: Image.Image, width: int, height: int, resample: str) -> Image.Image:
-    """Pillow's `bilinear` or `bicubic` but for rounding, in AVX2 and several times as fast."""
-    pixels = torch.from_numpy(np.array(picture)).permute(2, 0, 1)[None]
+    """Pillow's `bilinear` or `bicubic` but for rounding, in AVX2 and about three times as fast."""
+    # Pillow and the kernel both keep four bytes a pixel, so neither has to repack them.
+    padded = torch.frombuffer(bytearray(picture.tobytes("raw", "RGBX")), dtype=torch.uint8)
+    pixels = padded.view(1, picture.height, picture.width, 4).permute(0, 3, 1, 2)
     scaled = torch.nn.functional.interpolate(pixels, (height, width), mode=resample, antialias=True)
-    return Image.fromarray(scaled[0].permute(1, 2, 0).numpy())
+    rows = scaled.permute(0, 2, 3, 1).contiguous().numpy()
+    return Image.frombytes("RGB", (width, height), rows, "raw", "RGBX")

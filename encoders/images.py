@@ -126,7 +126,8 @@ def _to_rgb(image: Image.Image) -> Image.Image:
         front = image.convert("RGBA")
         image = Image.new("RGB", front.size, "white")
         image.paste(front, mask=front)
-    return image.convert("RGB")
+    # `convert` would copy it. Other formats' pictures hold on to their decoder.
+    return image if (image.format, image.mode) == ("JPEG", "RGB") else image.convert("RGB")
 
 
 def _to_eight_bits(image: Image.Image) -> Image.Image:
