@@ -21,7 +21,7 @@ USUAL_K = 11
 """Ten neighbours of a stored meme, and the meme itself."""
 _EFFORT = 0.65
 """For any other search, Lance chooses the clusters. At 0.5 it aims at a recall of 0.95."""
-_REFINE = 4
+_REFINE, _QUERIES_AT_ONCE = 4, 256
 
 
 class VectorIndex:
@@ -59,12 +59,14 @@ class VectorIndex:
             reach["search_effort"] += (1 - _EFFORT) * (1 - allowed.mean()) ** 2
         elif stored and k <= USUAL_K and all(self._probes):
             reach = {"nprobes": max(self._probes)}
-        found = self.search(queries, k, [s.uuid for s in self.segments], reach, among)
-        cosines = 1 - found["_distance"].to_numpy()
-        if len(found) < k * len(queries) or not np.isfinite(cosines).all():
-            return None
-        order = np.argsort(found["query_index"].to_numpy(), kind="stable").reshape(-1, k)
-        return self._rows(found["_rowaddr"].to_numpy().astype(np.int64))[order], cosines[order]
+        segments, rows, cosines = [segment.uuid for segment in self.segments], [], []
+        for some in np.split(queries, range(_QUERIES_AT_ONCE, len(queries), _QUERIES_AT_ONCE)):
+            found = self.search(some, k, segments, reach, among).sort_by("query_index")
+            cosines.append(1 - found["_distance"].to_numpy())
+            if len(found) < k * len(some) or not np.isfinite(cosines[-1]).all():
+                return None
+            rows.append(self._rows(found["_rowaddr"].to_numpy().astype(np.int64)))
+        return np.concatenate(rows).reshape(-1, k), np.concatenate(cosines).reshape(-1, k)
 
     def search(
         self,

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import cached_property
 from itertools import count
@@ -59,11 +60,17 @@ class Selector:
             if result is None:
                 return pa.table({}).to_reader()
             reader = result.to_arrow_reader(_BATCH_ROWS)
-        names = _distinct(reader.schema.names)
+        names, source = _distinct(reader.schema.names), iter(reader)
 
         def batches() -> Iterator[pa.RecordBatch]:
-            with self._explained():
-                yield from (batch.rename_columns(names) for batch in reader)
+            # Arrow's reader is deaf to Ctrl-C, so it waits on another thread.
+            with self._explained(), ThreadPoolExecutor(1) as pool:
+                try:
+                    while (batch := pool.submit(next, source, None).result()) is not None:
+                        yield batch.rename_columns(names)
+                except KeyboardInterrupt:
+                    self.connection.interrupt()
+                    raise
 
         schema = pa.schema(map(pa.Field.with_name, reader.schema, names))
         return pa.RecordBatchReader.from_batches(schema, batches())

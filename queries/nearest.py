@@ -5,15 +5,18 @@ Joined to a table, a function gets many ids in one call, and answers with one ma
 
 import threading
 from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 import duckdb
 import numpy as np
 import pyarrow as pa
 
-from ..featurestore import Feature, HmfsError
+from ..featurestore import HmfsError
 from ..featurestore.progress import log
-from .neighbours import SHOWN, Found
+from ..featurestore.views import ROW
+from .neighbours import SHOWN, Space
 
 if TYPE_CHECKING:
     from .database import Database
@@ -28,8 +31,12 @@ CREATE MACRO search(feature, phrase, k := 10, filter := NULL) AS TABLE
     FROM (SELECT unnest(hmfs_search('phrase', feature, phrase, k::BIGINT, filter)) AS found);
 CREATE MACRO neighbours(feature, condition := 'true', k := 10, filter := NULL) AS TABLE
     SELECT found.*
-    FROM (SELECT unnest(hmfs_search('condition', feature, condition, k::BIGINT, filter)) AS found);
+    FROM (
+        SELECT unnest(hmfs_search('id', feature, meme, k::BIGINT, filter)) AS found
+        FROM (SELECT unnest(hmfs_embedded(feature, condition)) AS meme)
+    );
 """
+_FILTERS_KEPT = 16
 
 
 class Searches:
@@ -37,7 +44,8 @@ class Searches:
 
     def __init__(self, db: "Database") -> None:
         self._db, self._busy = db, threading.Lock()
-        self._allowed: dict[tuple[Feature, str | None], np.ndarray | None] = {}
+        self._allowed: dict[str | None, np.ndarray | None] = {}
+        self._warned: set[Space] = set()
         shown = {name: db.snapshot.schema.field(name).type for name in SHOWN}
         about = {"meme": pa.string(), "rank": pa.int64(), "id": pa.string()}
         self._kind = pa.struct({**about, "similarity": pa.float64(), **shown})
@@ -53,66 +61,72 @@ class Searches:
             "null_handling": "special",
             "side_effects": True,
         }
-        connection.create_function("hmfs_search", self._call, takes, returns, **options)
+        connection.create_function("hmfs_search", self._search, takes, returns, **options)
+        ids = duckdb.list_type(duckdb.string_type())
+        connection.create_function("hmfs_embedded", self._embedded, takes[:2], ids, **options)
         connection.execute(_MACROS)
 
     def forget(self) -> None:
-        self._allowed, self.error = {}, None
+        self._allowed, self._warned, self.error = {}, set(), None
 
-    def _call(self, by: Any, feature: Any, query: Any, k: Any, where: Any) -> pa.Array:
+    @contextmanager
+    def _answering(self) -> Iterator[None]:
+        with self._busy:
+            try:
+                yield
+            except HmfsError as error:
+                self.error = error
+                raise
+
+    def _embedded(self, features: Any, conditions: Any) -> pa.Array:
+        """For each condition, the ids of the memes that meet it and have a vector."""
+        db, lists = self._db, []
+        with self._answering():
+            for name, where in zip(features.to_pylist(), conditions.to_pylist(), strict=True):
+                space, memes = db.space(name), db.select([ROW, "id"], where=where)
+                present = db.snapshot.covered(space.feature)[memes[ROW].to_numpy()]
+                if len(lacking := memes[ROW].filter(~present)):
+                    why = space.absence(lacking[0].as_py())
+                    log.warning(f"{len(lacking):,} memes get no neighbours, since {why}")
+                lists.append(memes["id"].filter(present).to_pylist())
+        return pa.array(lists, pa.list_(pa.string()))
+
+    def _search(self, by: Any, feature: Any, query: Any, k: Any, where: Any) -> pa.Array:
         columns = (column.to_pylist() for column in (by, feature, query, k, where))
         calls: dict[tuple, dict[int, str]] = defaultdict(dict)
         for place, (kind, name, asked, most, condition) in enumerate(zip(*columns, strict=True)):
             if None not in (asked, most):
                 calls[kind, name, most, condition or None][place] = asked
         answers, order = [self._nothing(1)], np.zeros(len(query), dtype=np.int64)
-        with self._busy:
-            try:
-                for (kind, name, most, condition), asked in calls.items():
-                    order[list(asked)] = order.max() + 1 + np.arange(len(asked))
-                    answers.append(self._answer(kind, name, [*asked.values()], most, condition))
-            except HmfsError as error:
-                self.error = error
-                raise
+        with self._answering():
+            for (kind, name, most, condition), asked in calls.items():
+                order[list(asked)] = order.max() + 1 + np.arange(len(asked))
+                answers.append(self._answer(kind, name, [*asked.values()], most, condition))
         return pa.concat_arrays(answers).take(order)
 
     def _answer(
         self, by: str, name: str | None, asked: list[str], k: int, where: str | None
     ) -> pa.Array:
-        """A list of neighbours for each id, phrase or condition."""
-        db = self._db
+        """A list of neighbours for each id or phrase."""
+        db, queries = self._db, pa.array(asked, pa.string())
         space = db.space(name, "text" if by == "phrase" else None)
-        if (key := (space.feature, where)) not in self._allowed:
-            self._allowed[key] = db.allowed(where)
-            space.warn_of_gaps(self._allowed[key])
-        allowed = self._allowed[key]
+        if where not in self._allowed:
+            self._allowed = dict(list(self._allowed.items())[-_FILTERS_KEPT:])
+            self._allowed[where] = db.allowed(where)
+        allowed = self._allowed[where]
         if by == "phrase":
             vectors = np.vstack([db.vector_for(space.feature, text=phrase) for phrase in asked])
             found = space.search(vectors, k, allowed, exact=db.exact)
-            return self._lists(pa.array(asked), found, found.counts)
-        if by == "id":
-            ids = pa.array(asked, pa.string())
-            found, lacking = space.neighbours_of(ids, k, allowed, db.exact)
-            if len(lacking):
-                raise space.absence(lacking[0])
-            return self._lists(ids, found, found.counts)
-        lists = []
-        for condition in asked:
-            ids = db.select(["id"], where=condition)["id"].combine_chunks()
-            found, lacking = space.neighbours_of(ids, k, allowed, db.exact)
-            if len(lacking):
-                log.warning(
-                    f"{len(lacking):,} memes get no neighbours: {space.absence(lacking[0])}"
-                )
-            lists.append(self._lists(ids, found, np.array([len(found.rows)])))
-        return pa.concat_arrays(lists)
+        else:
+            found = space.neighbours_of(queries, k, allowed, db.exact)
+        if space not in self._warned and space.warn_of_gaps(allowed):
+            self._warned.add(space)
 
-    def _lists(self, asked: pa.Array, found: Found, lengths: np.ndarray) -> pa.Array:
-        owners = np.repeat(np.arange(len(asked)), found.counts)
-        ranks = np.arange(len(owners)) - (found.counts.cumsum() - found.counts)[owners] + 1
-        memes = [column.combine_chunks() for column in found.table(self._db.snapshot).columns]
-        rows = pa.StructArray.from_arrays([asked.take(owners), ranks, *memes], type=self._kind)
-        return pa.ListArray.from_arrays(np.append(0, lengths.cumsum()), rows)
+        owners, ends = np.repeat(np.arange(len(asked)), found.counts), found.counts.cumsum()
+        ranks = np.arange(len(owners)) - (ends - found.counts)[owners] + 1
+        memes = [column.combine_chunks() for column in found.table(db.snapshot).columns]
+        rows = pa.StructArray.from_arrays([queries.take(owners), ranks, *memes], type=self._kind)
+        return pa.ListArray.from_arrays(np.append(0, ends), rows)
 
     def _nothing(self, count: int) -> pa.Array:
         return pa.array([[]] * count, pa.list_(self._kind))

@@ -1,7 +1,7 @@
 """Nearest neighbours by cosine."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
 
@@ -21,7 +21,7 @@ _BYTES_KEPT = 400e6
 _FEW = 0.1
 """Up to this share of a fragment, its rows are fetched one by one."""
 # Rough costs, in vectors read: of multiplying by queries, and of what the index finds.
-_QUERIES_A_READ, _READS_A_RESULT, _FIRST_RESULTS = 150, 150, 100
+_QUERIES_A_READ, _READS_A_RESULT, _FIRST_RESULTS = 150, 400, 40
 
 
 def top_k(
@@ -88,16 +88,11 @@ class Space:
         self._kept: dict[int, _Block] = {}
         self._scanned: set[int] = set()
 
-    def neighbours_of(
-        self, ids: Column, k: int, allowed: np.ndarray | None, exact: bool
-    ) -> tuple[Found, np.ndarray]:
-        """The neighbours of stored memes, and the rows of those that have no vector to go by."""
+    def neighbours_of(self, ids: Column, k: int, allowed: np.ndarray | None, exact: bool) -> Found:
         rows, vectors = self._stored(ids)
-        present = ~np.isnan(vectors[:, 0])
-        found = self.search(vectors[present], k, allowed, rows[present], exact)
-        counts = np.zeros(len(rows), dtype=np.int64)
-        counts[present] = found.counts
-        return replace(found, counts=counts), rows[~present]
+        if len(lacking := rows[np.isnan(vectors[:, 0])]):
+            raise self.absence(lacking[0])
+        return self.search(vectors, k, allowed, rows, exact)
 
     def _stored(self, ids: Column) -> tuple[np.ndarray, np.ndarray]:
         """These memes' row numbers and vectors, with NaN for those that have none."""
@@ -118,12 +113,14 @@ class Space:
         step = embed_step(self.snapshot, self.feature) if embeddable else "Choose another feature."
         return HmfsError(f"meme {meme['id']!r} has no {self.feature.name!r} vector: {why}. {step}")
 
-    def warn_of_gaps(self, allowed: np.ndarray | None) -> None:
+    def warn_of_gaps(self, allowed: np.ndarray | None) -> int:
+        """Returns how many of the allowed memes could not be searched."""
         if count := int((self._waiting if allowed is None else self._waiting & allowed).sum()):
             log.warning(
                 f"{count:,} memes have no {self.feature.name!r} vector yet, and were not searched. "
                 + embed_step(self.snapshot, self.feature)
             )
+        return count
 
     def search(
         self,

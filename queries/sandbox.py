@@ -60,7 +60,13 @@ class Sandbox:
         self.close()
 
     def ask(self, snapshot: Snapshot, call: str, **arguments: Any) -> pa.Table:
-        request = {"version": snapshot.dataset.version, "call": call, "arguments": arguments}
+        version, reviews = snapshot.revision
+        request = {
+            "version": version,
+            "reviewed": reviews > 0,
+            "call": call,
+            "arguments": arguments,
+        }
         if len(message := json.dumps(request, ensure_ascii=False)) > self.limits.characters:
             raise HmfsError(f"the SQL has over {self.limits.characters:,} characters. Shorten it.")
         if not self._turn.acquire(timeout=self.limits.seconds):

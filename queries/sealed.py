@@ -62,9 +62,13 @@ class Sealed(Database):
         return super()._error_for(message)
 
 
-def _answer(store: Store, limits: Limits, version: int, call: str, arguments: Any) -> bytes:
+def _answer(
+    store: Store, limits: Limits, version: int, reviewed: bool, call: str, arguments: Any
+) -> bytes:
     # Row numbers mean something only in the commit that the parent holds.
-    db = Sealed(store, Snapshot(store.dataset(version), store.reviews.read()), limits)
+    db = Sealed(
+        store, Snapshot(store.dataset(version), store.reviews.read() if reviewed else None), limits
+    )
     rows = db.query(**arguments) if call == "query" else db.select(**arguments)
     with pa.ipc.new_stream(sink := pa.BufferOutputStream(), rows.schema) as writer:
         writer.write_table(rows)

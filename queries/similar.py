@@ -36,8 +36,6 @@ def similar(
         found = space.search(vector, k, allowed, exact=exact)
     else:
         ids = pa.array([str(id).encode(errors="replace")], pa.string())
-        found, lacking = space.neighbours_of(ids, k, allowed, exact)
-        if len(lacking):
-            raise space.absence(lacking[0])
+        found = space.neighbours_of(ids, k, allowed, exact)
     space.warn_of_gaps(allowed)
     return found.table(db.snapshot)

@@ -11,7 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 from kit import put
 
-from hmfs.featurestore import HmfsError, Store
+from hmfs.featurestore import HmfsError, Store, review
 from hmfs.featurestore.views import ROW
 from hmfs.queries import Limits, Sandbox, similar, sql
 
@@ -116,3 +116,11 @@ def test_threads_get_their_own_answers_from_the_commit_that_they_hold(sandbox):
 
     with ThreadPoolExecutor(4) as pool:
         assert list(pool.map(ask, range(0, 16, 2))) == [[str(n)] for n in range(0, 16, 2)]
+
+
+def test_labels_are_reviewed_as_the_snapshots_are(sandbox):
+    review(sandbox.store, "58", 1)
+    snapshot = sandbox.store.snapshot()
+    for commit, label in ((snapshot, 1), (snapshot.unreviewed, 0)):
+        rows = sandbox.database(commit).select(["label"], where="id = '58'")
+        assert rows["label"].to_pylist() == [label]
