@@ -21,7 +21,7 @@ from ..featurestore.arrays import is_vector, to_vectors
 from ..featurestore.errors import BadImage
 from ..featurestore.fingerprints import digest
 from ..featurestore.images import Located, read_image
-from ..featurestore.remote.fetching import Remote, fetch_ahead
+from ..featurestore.remote.fetching import InHand, Remote, fetch_ahead
 from ..featurestore.texts import as_text
 from . import decoders
 from .encoder import BadInput, Encoder, Model
@@ -39,7 +39,7 @@ _BATCHES_AHEAD = 4
 
 @dataclass(frozen=True)
 class Meme:
-    image: Located | bytes | None
+    image: Located | None
     text: str
     """Its caption, or the other column that the encoder reads."""
     image_hash: str | None = None
@@ -77,7 +77,7 @@ def bytes_of(meme: Meme) -> bytes:
     """Its image's file. Raises `BadImage`."""
     if meme.image is None:
         raise BadImage("no image")
-    data = meme.image if isinstance(meme.image, bytes) else read_image(meme.image)
+    data = read_image(meme.image)
     if meme.image_hash and digest(data) != meme.image_hash:
         raise BadImage("the file changed during the job")
     return data
@@ -157,9 +157,10 @@ class Running:
 
 
 def _fetched(meme: Meme) -> Meme:
-    """With its bytes if they come from afar, since another process cannot see our downloads."""
+    if not isinstance(image := meme.image, Remote):
+        return meme
     try:
-        return replace(meme, image=meme.image.read()) if isinstance(meme.image, Remote) else meme
+        return replace(meme, image=InHand(image.address, image.allowed, data=image.read()))
     except BadImage as error:
         return replace(meme, source=BadInput(str(error)))
 

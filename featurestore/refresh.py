@@ -24,6 +24,7 @@ from .remote.fetching import Remote, fetching_once
 from .store import UNPACKED, Store
 
 MOST_KEPT_BYTES = 32 * 2**30
+_MOST_KEPT_IMAGES = 200_000  # Each takes some memory too.
 _UNKNOWN_BYTES = 2**20
 _COLUMNS = ["id", "image", IMAGE_HASH, STAMP]
 _Prints = list[Fingerprint | None]
@@ -101,6 +102,7 @@ def _portions(store: Store, memes: pa.Table, read: Column) -> list[pa.Table]:
     ]
     store.scratch.mkdir(parents=True, exist_ok=True)
     room = max(1, min(MOST_KEPT_BYTES, shutil.disk_usage(store.scratch).free // 2))
+    sizes[sizes > 0] = sizes[sizes > 0].clip(room // _MOST_KEPT_IMAGES)
     starts = [0, *(np.flatnonzero(np.diff((sizes.cumsum() - sizes) // room)) + 1), len(memes)]
     return [memes[start:end] for start, end in pairwise(map(int, starts))]
 

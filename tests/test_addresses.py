@@ -68,12 +68,19 @@ def test_only_numbers_on_the_open_internet_are_public():
         ("https://me:p@ss@a.test/m.jpg?w=2", "https://a.test/m.jpg?w=2"),
         ("HTTPS://a.test/m.jpg?X-Amz-Credential=K&X-Amz-Date=1", "HTTPS://a.test/m.jpg"),
         ("https://a.test/m.jpg?sv=2024&sp=r&%73ig=abc", "https://a.test/m.jpg"),
-        ("https://a.test/get.php?id=7&access_token=abc", "https://a.test/get.php?id=7"),
+        ("https://a.test/m.jpg?id=7&access_token=abc", "https://a.test/m.jpg?id=7"),
+        ("https://a.test/f0c1?Expires=1&Signature=a&Key-Pair-Id=K", "https://a.test/f0c1"),
         ("s3://KEY:SECRET@bucket/m.jpg", "s3://bucket/m.jpg"),
     ],
 )
 def test_an_address_is_kept_without_its_password_or_signature(address, kept):
     assert without_secrets(address) == (kept or address)
+
+
+@pytest.mark.parametrize("start", ["https://a.test/get.php?token=", "https://a.test/m.jpg?key="])
+def test_addresses_that_differ_only_in_a_secret_stay_apart(start):
+    one, other = without_secrets(start + "hush1"), without_secrets(start + "hush2")
+    assert (one != other, "hush" in one, without_secrets(one)) == (True, False, one)
 
 
 def test_hosts_are_allowed_as_people_type_them():

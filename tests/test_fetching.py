@@ -8,8 +8,10 @@ import pytest
 from hosting import hosting, picture, stay_on_loopback, table
 from toys import Toy
 
-from hmfs.encoders import NewMeme, embed, encode
+from hmfs.encoders import Model, NewMeme, embed, encode, worker
 from hmfs.encoders.catalogue import BUILT_IN
+from hmfs.encoders.encoder import Stages
+from hmfs.encoders.hardware import Hardware
 from hmfs.featurestore import HmfsError, ingest, refresh, status
 from hmfs.featurestore.fingerprints import MAX_IMAGE_BYTES
 from hmfs.featurestore.remote import web
@@ -23,6 +25,14 @@ OTHER = Toy(name="other", reads="image", salt="other")
 class Cropper(Toy):
     def encode(self, inputs):
         return super().encode([picture for picture, _ in inputs])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Staged(Toy):
+    def load(self, hardware):
+        return Model(
+            self.encode, batch_size=2, stages=Stages(np.asarray, lambda x: np.ones((len(x), 4)))
+        )
 
 
 @pytest.fixture
@@ -63,6 +73,15 @@ def test_a_job_fetches_each_image_once(store, host, memes, monkeypatch, tmp_path
     ingest(local := tmp_path / "local", table(tmp_path / "l.jsonl", [n[1:] for n in host.files]))
     embed(local, PIXELS)
     assert column(store, "pixels") == column(local, "pixels")
+
+
+def test_decoding_processes_are_handed_the_bytes(store, host, memes, monkeypatch):
+    monkeypatch.setattr(worker, "_WORTH_PROCESSES", 0)
+    monkeypatch.setattr(Hardware, "cores", 2)
+    memes(6)
+    del host.files["/5.png"]
+    assert embed(store, Staged(name="staged", reads="image"), PIXELS).computed == 10
+    assert set(host.downloads().values()) == {1}
 
 
 def test_images_are_fetched_side_by_side(store, host, memes):

@@ -6,16 +6,20 @@ from dataclasses import dataclass
 from urllib.parse import unquote
 
 from ..errors import HmfsError
+from ..fingerprints import digest
 from .bucket import BucketPath, in_bucket
 
 ADDRESS = "(https?|s3)://"
 _ADDRESS = re.compile(ADDRESS, re.IGNORECASE | re.ASCII)
 _PARTS = re.compile(r"(?P<scheme>\w+)://(?P<user>[^/?#]*@)?(?P<rest>[^?#]*)\??(?P<query>[^#]*)")
-_SECRET = re.compile(
-    r"sig(?!ht|n(?!ature))|token|key|secret|passw|credential|auth(?!or$)|session|hmac|policy|expire"
-    r"|^(x-amz-|x-goog-)|^(s|se|st|ex|is|hm|oh|oe|jwt|sas|code|pwd|sign|hdnts|verify)$",
-    re.IGNORECASE,
+# The names of a query's parameters, in lower case.
+_SIGNATURE = re.compile(r"x-amz-.*|x-goog-.*|sig|sign|.*signature|.*hmac|hm|oh|hdnts")
+_WITH_A_SIGNATURE = re.compile(
+    r"expires?|policy|key-pair-id|.*accesskeyid|googleaccessid|s[eprtv]|spr|sk..?.?|ex|is|oe|_nc_.*"
 )
+_TOKEN = re.compile(r".*(token|secret|passw|credential|session|api.?key).*|auth(?!or$).*|jwt|pwd")
+_KEY = re.compile(r".*key|code|s")  # As often the name of an image as a secret.
+_NAMES_A_FILE = re.compile(r"/.*\.(?!php|asp|jsp|cgi)\w{3,4}$")
 _CARRIES_IPV4 = ipaddress.ip_network("64:ff9b::/96")
 _INTERNET_V6 = ipaddress.ip_network("2000::/3")
 _AZURE_HOST = ipaddress.ip_address("168.63.129.16")  # A public number that never leaves the host.
@@ -42,18 +46,26 @@ def without_secrets(cell: str) -> str:
     """An address less its user, password and signature. Any other is returned as it is."""
     if not is_address(cell) or not (parts := _PARTS.match(cell)):
         return cell
-    start = f"{parts['scheme']}://{parts['rest']}"
     if in_bucket(cell):
         return cell.replace(parts["user"], "", 1) if parts["user"] else cell
-    pairs = re.split("[&;]", parts["query"])
-    plain = [pair for pair in pairs if not _SECRET.search(unquote(pair.partition("=")[0]))]
-    if len(plain) == len(pairs) and not parts["user"]:
+    names = {pair: unquote(pair.partition("=")[0]).lower() for pair in parts["query"].split("&")}
+
+    def take(kind: re.Pattern[str]) -> list[str]:
+        pairs = [pair for pair, name in names.items() if kind.fullmatch(name)]
+        for pair in pairs:
+            del names[pair]
+        return pairs
+
+    if signature := take(_SIGNATURE):
+        take(_WITH_A_SIGNATURE)
+    tokens, keys = take(_TOKEN), take(_KEY)
+    if not (signature or tokens or keys or parts["user"]):
         return cell
-    # What comes with a signature changes with it, so it stays only if the path names no file.
-    named = len(plain) < len(pairs) and re.search(
-        r"/.*\.(?!php|asp|jsp|cgi)\w{3,4}$", parts["rest"]
-    )
-    return start if named or not any(plain) else f"{start}?{'&'.join(plain)}"
+    # A secret may be all that tells two images apart, so its hash stays.
+    telling = "&".join(keys if _NAMES_A_FILE.search(parts["rest"]) else keys + tokens)
+    query = f"?{'&'.join(names)}" if any(names) else ""
+    mark = f"#{digest(telling.encode(errors='replace'))[:12]}" if telling else ""
+    return f"{parts['scheme']}://{parts['rest']}{query}{mark}"
 
 
 def host_named(typed: str) -> str:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import IO, Any, NamedTuple, TypeVar
@@ -26,8 +27,8 @@ class Object(NamedTuple):
     path: "BucketPath"
     size: int
     etag: str
-    age: float
-    """Seconds since it was written, by the server's clock alone."""
+    age: timedelta
+    """By the server's clock alone."""
 
 
 def in_bucket(path: object) -> bool:
@@ -102,7 +103,8 @@ class BucketPath:
     def stat(self) -> Object | None:
         with suppress(FileNotFoundError):
             found = self._call("head_object")
-            return Object(self, found["ContentLength"], found["ETag"], _age(found, found))
+            age = _date(found) - found["LastModified"]
+            return Object(self, found["ContentLength"], found["ETag"], age)
         return None
 
     def pages(self, **options: Any) -> Iterator[dict[str, Any]]:
@@ -119,10 +121,11 @@ class BucketPath:
     def objects(self, **options: Any) -> Iterator[Object]:
         """The files at any depth under this folder, in the order of their keys."""
         for page in self.pages(**options):
+            now = _date(page)
             for item in page.get("Contents", ()):
                 if not item["Key"].endswith("/"):  # What some tools leave to stand for a folder.
                     path = BucketPath(self.bucket, item["Key"])
-                    yield Object(path, item["Size"], item["ETag"], _age(item, page))
+                    yield Object(path, item["Size"], item["ETag"], now - item["LastModified"])
 
     def glob(self, pattern: str) -> Iterator["BucketPath"]:
         first, _, rest = pattern.partition("/")
@@ -223,8 +226,7 @@ class BucketPath:
             return getattr(client, operation)(Bucket=self.bucket, Key=self.key, **options)
 
 
-def _age(item: dict[str, Any], response: dict[str, Any]) -> float:
+def _date(response: dict[str, Any]) -> datetime:
     from email.utils import parsedate_to_datetime
 
-    now = parsedate_to_datetime(response["ResponseMetadata"]["HTTPHeaders"]["date"])
-    return (now - item["LastModified"]).total_seconds()
+    return parsedate_to_datetime(response["ResponseMetadata"]["HTTPHeaders"]["date"])

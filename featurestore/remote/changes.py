@@ -50,6 +50,7 @@ def fingerprint_remote(
             unchanged = old and is_unchanged(image, old.stamp.partition(":")[2])
             return old if old and unchanged else download(image)
         except BadImage as fault:
+            fault.__context__ = None  # Its frames, like ours, may hold a download.
             return fault.with_traceback(None)
 
     found: list[Fingerprint | BadImage] = []

@@ -92,6 +92,19 @@ class Remote:
             raise BadImage(f"{PASSING}S3 refuses it, or its bucket is gone") from None
 
 
+@dataclass(frozen=True)
+class InHand(Remote):
+    """An image with its bytes, for another process, which cannot see the job's downloads."""
+
+    data: bytes = field(default=b"", repr=False)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return InHand, (str(self), self.allowed, None, self.data)
+
+    def read(self) -> bytes:
+        return self.data
+
+
 class _Kept(NamedTuple):
     print: Fingerprint
     start: int
@@ -107,31 +120,32 @@ class Fetcher:
         self._pool = ThreadPoolExecutor(THREADS)
         self._lock = threading.Lock()
         self._file: IO[bytes] | None = None
-        self._started: dict[Remote, Future[_Kept]] = {}
+        self._started: dict[Remote, Future[_Kept | str]] = {}
         self._served: set[str] = set()
         self._faults: Counter[str] = Counter()
         self._last_fault: dict[str, tuple[float, str]] = {}
 
-    def start(self, image: Remote) -> "Future[_Kept]":
+    def start(self, image: Remote) -> "Future[_Kept | str]":
         with self._lock:
             if image not in self._started:
                 self._started[image] = self._pool.submit(self._keep, image)
             return self._started[image]
 
     def read(self, image: Remote) -> bytes:
-        kept = self.start(image).result()
+        kept = self._awaited(image)
         with self._lock:
             assert self._file
             self._file.seek(kept.start)
             return self._file.read(kept.size)
 
     def fingerprint(self, image: Remote) -> Fingerprint:
-        return self.start(image).result().print
+        return self._awaited(image).print
 
     def fingerprints(self) -> dict[Remote, Fingerprint]:
         """Of all that has arrived."""
         ended = ((image, f) for image, f in list(self._started.items()) if f.done())
-        return {image: f.result().print for image, f in ended if not f.exception()}
+        results = ((image, f.result()) for image, f in ended if not f.exception())
+        return {image: kept.print for image, kept in results if isinstance(kept, _Kept)}
 
     def download(self, image: Remote) -> tuple[bytes, Fingerprint]:
         """Keeps nothing."""
@@ -166,8 +180,17 @@ class Fetcher:
         if self._file:
             self._file.close()
 
-    def _keep(self, image: Remote) -> _Kept:
-        data, fingerprint = self.download(image)
+    def _awaited(self, image: Remote) -> _Kept:
+        if isinstance(kept := self.start(image).result(), str):
+            raise BadImage(kept)
+        return kept
+
+    def _keep(self, image: Remote) -> _Kept | str:
+        """Or just the reason, since an exception would hold on to all that was read."""
+        try:
+            data, fingerprint = self.download(image)
+        except BadImage as fault:
+            return str(fault)
         with self._lock:
             if not self._file:
                 if self._folder:

@@ -120,7 +120,7 @@ def _remove(lease: BucketPath) -> None:
 
 
 def _is_dead(lease: Object) -> bool:
-    if lease.age > LEASE_SECONDS:
+    if lease.age.total_seconds() > LEASE_SECONDS:
         return True
     if not _sign(lease.path).exists():
         return False

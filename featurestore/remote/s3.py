@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from datetime import datetime
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -64,10 +65,11 @@ def _connect(settings: tuple[tuple[str, str], ...]) -> _Connection:
     session, given = Session(), dict(settings)
     # Lance obeys AWS_ENDPOINT too, and the two clients must not call different servers.
     standard = given.keys() & {"AWS_ENDPOINT_URL", "AWS_ENDPOINT_URL_S3"}
-    where = {"endpoint_url": None if standard else given.get("AWS_ENDPOINT") or None}
+    endpoint = None if standard else given.get("AWS_ENDPOINT") or None
+    session.get_component("response_parser_factory").set_parser_defaults(timestamp_parser=_time)
     try:
         client = session.create_client(
-            "s3", given.get("AWS_REGION") or None, config=config, **where
+            "s3", given.get("AWS_REGION") or None, config=config, endpoint_url=endpoint
         )
     except ValueError:
         raise HmfsError(
@@ -75,6 +77,14 @@ def _connect(settings: tuple[tuple[str, str], ...]) -> _Connection:
             "such as http://localhost:9000, and AWS_REGION to a name such as eu-west-1."
         ) from None
     return _Connection(client, session.get_credentials())
+
+
+def _time(value: Any) -> datetime:
+    """botocore's own parser would take most of the time of a listing."""
+    from botocore.utils import parse_timestamp
+
+    is_iso = isinstance(value, str) and value.endswith("Z")
+    return datetime.fromisoformat(value) if is_iso else parse_timestamp(value)
 
 
 @contextmanager

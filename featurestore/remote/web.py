@@ -123,7 +123,7 @@ def _send(method: str, url: Url, allowed: Allowed) -> urllib3.BaseHTTPResponse:
     def send(target: str) -> urllib3.BaseHTTPResponse:
         pool = _pools(proxy).connection_from_host(target, port, scheme, named)
         whole = f"http://{target}:{port}" if proxy and scheme == "http" else ""
-        options = {"preload_content": False, "redirect": False, "assert_same_host": False}
+        options: Any = {"preload_content": False, "redirect": False, "assert_same_host": False}
         return pool.urlopen(method, whole + url.request_uri, headers=headers, **options)
 
     *others, last = [host] if allowed.host(host, port) else _public_numbers(host, port)[:4]
