@@ -7,13 +7,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ..featurestore import Snapshot
+from ..featurestore import HmfsError, Snapshot
 from ..featurestore.arrays import differs, mask, positions, scatter
 from ..featurestore.columns import IMAGE_HASH, TEXT_HASH
 from .inputs import recorded_inputs, stored_part
 from .run import Run
-
-_PAGE = 8192
 
 
 class KnownScores:
@@ -58,6 +56,8 @@ class KnownScores:
         if order == "errors":
             run = self._run
             labels = labelled.memes([run.target])[run.target].take(rows)
+            if run.lists != pa.types.is_list(labels.type):
+                raise HmfsError(f"{run.name!r} was fitted on other labels. Run: hmfs fit")
             truth = run.class_indices(labels.to_pylist())
             said = run.class_indices(known["predicted"].to_pylist())
             misses = (truth != said).sum(axis=tuple(range(1, truth.ndim)))
@@ -76,10 +76,7 @@ class KnownScores:
         return edited
 
     def _compute(self, rows: np.ndarray) -> None:
-        run, labels = self._run, []
-        for page in np.split(rows, range(_PAGE, len(rows), _PAGE)):
-            probabilities = run.probabilities(recorded_inputs(self._snapshot, run, page))
-            self._scores[page] = run.scores(probabilities)
-            labels.append(run.labels(run.decide(probabilities)))
-        self._labels = scatter(self._labels, rows, pa.concat_arrays(labels))
-        self._due[rows] = False
+        run = self._run
+        probabilities = run.probabilities(recorded_inputs(self._snapshot, run, rows))
+        self._scores[rows], self._due[rows] = run.scores(probabilities), False
+        self._labels = scatter(self._labels, rows, run.labels(run.decide(probabilities)))

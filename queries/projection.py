@@ -1,6 +1,7 @@
 """A 2-D map of memes, on which those with like vectors lie together."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -50,14 +51,19 @@ def lay_out(vectors: np.ndarray) -> np.ndarray:
     for rate in np.linspace(1, 0.02, _STEPS, dtype=np.float32):
         gaps = z[near] - z[:, None]
         pulls = gaps * (weights / (1 + _squared(gaps)))
-        back = [np.bincount(targets, part.ravel(), count) for part in (pulls.real, pulls.imag)]
+        back = [np.bincount(targets, part.ravel(), count) for part in _xy(pulls)]
         gaps = z[:, None] - z[random.integers(count, size=(count, _STRANGERS))]
         pushes = gaps * (16 / ((0.3 + (squared := _squared(gaps))) * (1 + squared)))
         z += rate / 2 * (pulls.sum(axis=1) - back[0] - 1j * back[1] + pushes.sum(axis=1))
-    points = np.c_[z.real, z.imag].astype(float)
+    points = np.column_stack(_xy(z)).astype(float)
     points -= (points.min(axis=0) + points.max(axis=0)) / 2
     return 0.5 + points / max(np.ptp(points, axis=0).max(), 1e-9)
 
 
 def _squared(gaps: np.ndarray) -> np.ndarray:
-    return gaps.real**2 + gaps.imag**2
+    x, y = _xy(gaps)
+    return x * x + y * y
+
+
+def _xy(z: Any) -> tuple[np.ndarray, np.ndarray]:
+    return z.real, z.imag

@@ -3,7 +3,6 @@
 from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager
 from importlib.metadata import version
-from pathlib import Path
 
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import FileResponse, RedirectResponse
@@ -14,11 +13,10 @@ from ..featurestore import StoreLike
 from ..heads.scoring import RunLike
 from . import browsing, pictures, reviewing, scoring
 from .answers import explain_errors
-from .guard import Access, Guard
+from .guard import PAGE, Access, Guard
 from .limits import Limits
 from .service import Service
 
-PAGE = Path(__file__).with_name("page")
 _ABOUT = (
     "Scores memes and finds their neighbours. A body is a form, with the picture as a file, or "
     "JSON, with it as base64. If the server has a token, send `Authorization: Bearer TOKEN`."

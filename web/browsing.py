@@ -1,6 +1,6 @@
 """The routes behind the gallery, a meme's page, the map and the comparison of runs."""
 
-from dataclasses import asdict
+from functools import partial
 from typing import Annotated, Any, Literal
 
 import pyarrow as pa
@@ -8,9 +8,10 @@ import pyarrow.compute as pc
 from fastapi import APIRouter, Query, Request
 
 from ..encoders.pairs import is_paired
-from ..featurestore import Feature, label_choices
+from ..featurestore import Feature, Snapshot, label_choices
 from ..featurestore.arrays import is_vector
 from ..featurestore.columns import SCHEMA
+from ..featurestore.hierarchy import Hierarchy
 from ..heads import Run, evaluate
 from ..heads.evaluation.metrics import TITLES
 from ..heads.explain import explain
@@ -52,10 +53,10 @@ async def memes(
 ) -> Answer:
     def work() -> dict[str, Any]:
         view, scorer = service.live.view(), service.stored_run(run) if run else None
-        rows = chosen = view.rows(where)
+        rows = chosen = service.rows(view, where)
         if scorer and order:
             known, key = view.commit.scores(scorer), (order, scorer.created, chosen.tobytes())
-            rows = view.memo.get(hash(key), lambda: known.ranked(chosen, order, view.snapshot))
+            rows = view.memo.get(hash(key), partial(known.ranked, chosen, order, view.snapshot))
         return {"total": len(rows), "memes": view.cards(rows[offset : offset + limit], scorer)}
 
     return await (service.searching if where else service.browsing).answer(work)
@@ -133,7 +134,7 @@ async def map_of(
 ) -> Answer:
     def work() -> dict[str, Any]:
         view = service.live.view()
-        chosen, rows = view.db.space(feature).feature, view.rows(where)
+        chosen, rows = view.db.space(feature).feature, service.rows(view, where)
         key = chosen.column, hash(rows.tobytes())
         drawn = view.commit.memo.get(key, lambda: project(view.snapshot, chosen, rows))
         shown = view.snapshot.take(["id", "label"], drawn.rows).to_pydict()
@@ -191,7 +192,7 @@ def _facts(view: View) -> dict[str, Any]:
         "has_images": memes["image"].null_count < len(memes),
         "columns": snapshot.columns,
         "splits": [name for name in _SPLITS if name in splits] + sorted(splits - set(_SPLITS)),
-        "labels": asdict(label_choices(snapshot)),
+        "labels": _labels(snapshot),
         "searches": {
             "meme": searched_by(None),
             "phrase": searched_by("text"),
@@ -200,8 +201,18 @@ def _facts(view: View) -> dict[str, Any]:
     }
 
 
+def _labels(snapshot: Snapshot) -> dict[str, Any]:
+    """A hierarchy's inner nodes come last, since the first labels get the keys."""
+    choices, hierarchy = label_choices(snapshot), Hierarchy.of(snapshot)
+    inner = {parent for parents in hierarchy.parents.values() for parent in parents}
+    named = dict(
+        sorted(zip(choices.values, choices.names, strict=True), key=lambda p: p[0] in inner)
+    )
+    return {"kind": choices.kind, "values": list(named), "names": list(named.values())}
+
+
 def _reads(feature: Feature) -> str | None:
-    return {("image",): "pictures", ("text",): "captions"}.get(feature.reads)
+    return {"image": "pictures", "text": "captions"}.get("+".join(feature.reads))
 
 
 def _about(run: Run) -> dict[str, Any]:
@@ -214,5 +225,6 @@ def _about(run: Run) -> dict[str, Any]:
         "values": run.classes,
         "names": run.class_names,
         "lists": run.lists,
+        "parents": list(run.hierarchy.parents.items()) if run.hierarchy else [],
         "threshold": run.threshold if run.binary else None,
     }

@@ -7,8 +7,8 @@ import re
 import secrets
 import socket
 from collections.abc import Sequence
-from importlib.resources import files
 from ipaddress import IPv4Address, IPv6Address, ip_address
+from pathlib import Path
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -20,7 +20,8 @@ from .answers import Answer, refusal
 from .limits import SMALL_BODY, UPLOAD_SECONDS, Limits
 
 MIN_TOKEN = 16
-PAGES = ("/", "/docs")
+PAGE = Path(__file__).with_name("page")
+LINKABLE = ("/", "/docs")
 UPLOADS = ("/predict", "/similar", "/api/search")
 
 _POLICY = (
@@ -135,7 +136,7 @@ class Guard:
             step = "Use its address, or start it with --allow-host NAME."
             return refusal(400, f"this server does not answer to {host!r}. {step}")
         # Another site may link to a page, and nothing more.
-        linked = path in PAGES and request.method == "GET"
+        linked = path in LINKABLE and request.method == "GET"
         origins = (None, f"http://{host}", f"https://{host}")
         foreign = headers.get("sec-fetch-site") in ("cross-site", "same-site") and not linked
         if foreign or headers.get("origin") not in origins:
@@ -144,7 +145,7 @@ class Guard:
             return None
         challenge = {"WWW-Authenticate": "Bearer"}
         if linked:
-            form = files(__package__) / "page" / "sign-in.html"
+            form = PAGE / "sign-in.html"
             return HTMLResponse(form.read_bytes(), 401, challenge)
         step = "Send the header 'Authorization: Bearer TOKEN'."
         return refusal(401, f"the token is missing or wrong. {step}", challenge)

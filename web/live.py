@@ -14,7 +14,6 @@ from starlette.exceptions import HTTPException
 from ..featurestore import Snapshot, Store
 from ..featurestore.arrays import Column, mask, positions
 from ..featurestore.columns import IMAGE_HASH
-from ..featurestore.views import ROW
 from ..heads import Run
 from ..heads.known_scores import KnownScores
 from ..queries import Database, Sandbox
@@ -73,16 +72,6 @@ class View:
         self.commit, self.snapshot, self.memo = commit, snapshot, Memo(16)
         self.db = commit.db.twin()
         self.db.snapshot = snapshot
-
-    def rows(self, where: str | None) -> np.ndarray:
-        if not where:
-            return np.arange(self.snapshot.rows)
-        # A condition can read `predictions`, which a fit changes without a commit.
-        runs = self.db.store.runs
-        fits = tuple(runs.describe(name).get("created") for name in runs.names())
-        return self.memo.get((where, fits), lambda: self.db.select([ROW], where=where))[
-            ROW
-        ].to_numpy()
 
     def cards(self, rows: np.ndarray, run: Run | None, **more: Column) -> list[dict[str, Any]]:
         """What the page shows of each meme. `picture` changes when its image does."""

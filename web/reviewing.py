@@ -44,13 +44,14 @@ async def next_memes(
     split: str | None = None,
 ) -> Answer:
     def work() -> list[dict[str, Any]]:
-        view, chosen = service.live.view(), {"where": where or None, "split": split}
+        view = service.live.view()
         if queue == "random":
-            found = random_queue(view.db, **chosen)
+            found = random_queue(view.db, where=where or None, split=split)
             return view.cards(view.commit.rows_of(found["id"]), None)
         if run is None:
             raise HmfsError("the informative queue needs a run. To make one, run: hmfs fit")
-        found = informative_queue(view.db, scorer := service.stored_run(run), **chosen)
+        scorer = service.stored_run(run)
+        found = informative_queue(view.db, scorer, where=where or None, split=split)
         return view.cards(view.commit.rows_of(found["id"]), scorer, reason=found["reason"])
 
     return await service.searching.answer(work)

@@ -13,7 +13,8 @@ from ..featurestore import HmfsError
 from ..featurestore.views import literal
 from ..heads import Run
 from ..heads.given import given_memes
-from ..heads.predict import Prediction, predict_new
+from ..heads.predict import predict_new
+from ..heads.predictions import Prediction
 from .answers import Answer
 from .limits import MAX_CONDITION, MAX_NEIGHBOURS
 from .live import View

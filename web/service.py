@@ -6,6 +6,7 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from pathlib import Path
 from typing import Annotated
 
+import numpy as np
 from fastapi import Depends, Request
 from PIL import Image
 from starlette.exceptions import HTTPException
@@ -15,6 +16,7 @@ from ..encoders import Hardware, NewMeme
 from ..encoders.catalogue import encoder_of
 from ..featurestore import Feature, HmfsError, Store, StoreLike, unknown
 from ..featurestore.progress import log
+from ..featurestore.views import ROW
 from ..heads import Run
 from ..heads.endtoend.outputs import is_network
 from ..heads.inputs import stored_part
@@ -22,7 +24,7 @@ from ..heads.predict import predict_new
 from ..heads.scoring import RunLike, find_run, is_exported
 from .lanes import Lane
 from .limits import Limits
-from .live import Live, Memo
+from .live import Live, Memo, View
 from .refitting import Refits
 from .uploads import Upload, as_file
 
@@ -92,6 +94,14 @@ class Service:
         if self._live is None:
             raise unknown("run", name, [str(self._default)])
         return self.stored_run(name)
+
+    def rows(self, view: View, where: str | None) -> np.ndarray:
+        """The memes that meet a visitor's condition."""
+        if not where:
+            return np.arange(view.snapshot.rows)
+        # It can read `predictions`, which a fit changes without a commit.
+        key = where, tuple(run.created for run in self.stored_runs())
+        return view.memo.get(key, lambda: view.db.select([ROW], where=where))[ROW].to_numpy()
 
     def using(self, *runs: Run) -> AbstractContextManager[object]:
         """A fine-tuned network swaps its folds' weights in place, so it serves one thread."""

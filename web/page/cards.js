@@ -3,7 +3,7 @@
 import { query } from "./api.js";
 import { fill, fixed, h } from "./dom.js";
 import { bind, kbd } from "./keys.js";
-import { labelChips, nameOf } from "./labels.js";
+import { labelChips, saying } from "./labels.js";
 import { currentRun, link, store, trail } from "./state.js";
 
 export const isBlurred = () => sessionStorage.blur !== "false";
@@ -51,7 +51,7 @@ export function meter(score, threshold) {
 function verdict(meme) {
   const run = currentRun();
   if (meme.score == null || !run) return h(".row", labelChips(meme.label, 2));
-  const said = nameOf(meme.predicted, run);
+  const said = saying(meme.predicted, run);
   const score = Object.assign(meter(meme.score, run.threshold), { title: `${run.name} says: ${said}` });
   if (run.threshold != null) return h(".row.spread", labelChips(meme.label), score);
   return [h(".row", labelChips(meme.label, 2)), h(".row.spread", h("bdi.clip.small", { title: said }, `→ ${said}`), score)];

@@ -15,6 +15,13 @@ export function nameOf(value, scheme = store.labels) {
   return names[scheme.values.indexOf(value)] ?? String(value);
 }
 
+/** What a run says of a meme. A list also holds every ancestor, which goes without saying. */
+export function saying(predicted, run) {
+  if (!run.lists) return nameOf(predicted, run);
+  const ancestors = predicted.flatMap((label) => new Map(run.parents).get(label) ?? []);
+  return nameOf(predicted.filter((label) => !ancestors.includes(label)), run);
+}
+
 export function colourOf(value) {
   const place = store.labels.values.indexOf(value);
   return place < 0 ? "var(--soft)" : `var(--c${place % COLOURS})`;
@@ -35,8 +42,11 @@ export function labelPicker(signal, choose) {
   const keys = kind === "binary" ? ["0", "1"] : [...KEYS].slice(0, values.length);
   const pressed = (button) => button.ariaPressed === "true";
   const buttons = values.map((value, place) => {
-    const onclick = ({ currentTarget: button }) =>
-      kind === "lists" ? (button.ariaPressed = !pressed(button)) : choose(value);
+    function onclick({ currentTarget: button, pointerType }) {
+      if (pointerType) button.blur(); // Or Enter, meant to save, would press it again.
+      if (kind === "lists") button.ariaPressed = !pressed(button);
+      else choose(value);
+    }
     const attributes = { onclick, "--colour": colourOf(value), "aria-keyshortcuts": keys[place] };
     return h("button.choice", attributes, keys[place] && kbd(keys[place]), h("bdi", nameOf(value)));
   });

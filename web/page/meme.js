@@ -5,7 +5,7 @@ import { bindGrid, caption, grid, meter, picture } from "./cards.js";
 import { empty, facts, fixed, h, later, moment, select, signed, table, toast } from "./dom.js";
 import { toolbar } from "./filter.js";
 import { bind, kbd } from "./keys.js";
-import { labelChips, labelPicker, nameOf } from "./labels.js";
+import { labelChips, labelPicker, nameOf, saying } from "./labels.js";
 import { currentRun, go, link, redraw, runNamed, store, trail } from "./state.js";
 
 const NEIGHBOURS = 12;
@@ -31,10 +31,10 @@ export async function meme({ id, by }, signal) {
       h(".stack",
         h("section.panel.stack",
           h("h1", h("bdi", id)),
-          facts([["label", labelChips(shown.label)], ["split", shown.split ?? "none"], ...Object.entries(columns)]),
-          h("h2", "Change its label"), picker, history(reviews, undo)),
+          facts([["label", labelChips(shown.label)], ["split", shown.split ?? "none"], ...Object.entries(columns)])),
         h("section.panel.stack", h("h2", "Scores"), scoreTable(scores),
-          run && later(explained.then((why) => effects(why, run), () => null), "")))),
+          run && later(explained.then((why) => effects(why, run), () => null), "")),
+        h("section.panel.stack", h("h2", "Change its label"), picker, history(reviews, undo)))),
     run && h("section.below", h("h2", "Precedents"), later(explained.then((why) => precedents(why, run)))),
     neighbours(id, by, signal),
   ];
@@ -66,7 +66,7 @@ function scoreTable(scores) {
   const rows = scores.map(({ run: name, score, predicted, out_of_fold }) => {
     const run = runNamed(name);
     if (score == null || !run) return [name, h("span.soft", "no score"), ""];
-    return [[name, out_of_fold && h("span.soft", " *")], meter(score, run.threshold), h("bdi", nameOf(predicted, run))];
+    return [[name, out_of_fold && h("span.soft", " *")], meter(score, run.threshold), h("bdi", saying(predicted, run))];
   });
   return [
     table(["Run", "Score", "Says"], rows),

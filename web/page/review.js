@@ -5,7 +5,7 @@ import { caption, meter, picture, pictureAddress } from "./cards.js";
 import { count, empty, facts, fill, h, percent, plural, problem, toast } from "./dom.js";
 import { filterFields, toolbar } from "./filter.js";
 import { bind, kbd } from "./keys.js";
-import { labelChips, labelPicker, nameOf } from "./labels.js";
+import { labelChips, labelPicker, nameOf, saying } from "./labels.js";
 import { refitControl } from "./refit.js";
 import { currentRun, link, redraw, store, trail } from "./state.js";
 
@@ -155,8 +155,10 @@ function desk(queue, asked, signal) {
 function about(meme, queue) {
   // Seeing the label or the score would sway the answer, and with it the estimates.
   if (queue === "random") return h("p.soft.small", h("bdi", meme.id), " · Its label and score are hidden, so as not to sway you.");
+  const run = currentRun();
   return h(".row.small.soft", h("a", { href: link("meme", { id: meme.id }) }, h("bdi", meme.id)),
-    labelChips(meme.label), meme.score != null && meter(meme.score, currentRun().threshold), h("span", REASONS[meme.reason]));
+    labelChips(meme.label), h("span", REASONS[meme.reason]),
+    meme.score != null && [h("bdi", `It says: ${saying(meme.predicted, run)}`), meter(meme.score, run.threshold)]);
 }
 
 function listRecent(list) {
