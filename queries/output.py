@@ -113,7 +113,7 @@ def _write_parquet(schema: pa.Schema, batches: Batches, file: BinaryIO) -> None:
     import pyarrow.parquet as pq
 
     # Looking for repeats among a vector's values takes most of the time, and finds none.
-    repetitive = [field.name for field in schema if not pa.types.is_nested(field.type)]
+    repetitive: Any = [field.name for field in schema if not pa.types.is_nested(field.type)]
     with pq.ParquetWriter(file, schema, use_dictionary=repetitive) as writer:
         for batch in batches:
             writer.write_batch(batch)
