@@ -54,7 +54,7 @@ def explain(
         precedents = known.of(some, page) if known else [[] for _ in rows]
         for position, row in enumerate(rows):
             own = {name: effect[position] for name, effect in effects.items()}
-            listed = np.flatnonzero(decided[position]) if run.lists else ()
+            listed = np.flatnonzero(decided[position]).tolist() if run.lists else ()
             result[row] = Explanation(
                 **vars(_account(baseline, own, shown[position])),
                 precedents=precedents[position],

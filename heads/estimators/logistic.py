@@ -87,7 +87,7 @@ class _Solver:
         self.axes, self.variances = principal_axes(z, 48, seed)
         self.coefficients = np.zeros((z.shape[1] + 1, models * self.outputs), np.float32)
         # For each output: the loss's usual curvature in one logit, and what multiplies C.
-        self.curvature, self.slack = np.float32([1 / 6]), np.float32([1])
+        self.curvature, self.slack = np.full(1, 1 / 6, np.float32), np.ones(1, np.float32)
         if self.lists:
             self.coefficients[-1] = np.tile(priors(y), models)
             shares = to_probabilities(self.coefficients[-1], True)

@@ -96,7 +96,7 @@ def _summarise(
     changes: str | None,
 ) -> Evaluation:
     fresh, hierarchy = ~scored.in_train, scored.run.hierarchy
-    parents = hierarchy and {name: hierarchy.parents.get(name, []) for name in scored.classes}
+    parents = {n: hierarchy.parents.get(n, []) for n in scored.classes} if hierarchy else None
     return Evaluation(
         run=scored.run.name,
         metrics=scored.measure(),
@@ -112,7 +112,7 @@ def _summarise(
         without_train=scored.measure(fresh) if fresh.any() and not fresh.all() else None,
         classes=scored.classes,
         lists=scored.run.lists,
-        hierarchy=parents or None,
+        hierarchy=parents,
         confusion=[] if scored.run.lists else _confusion(scored),
         per_class=[] if scored.run.binary else _per_class(scored),
         files=_files(scored, split),

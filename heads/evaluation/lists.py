@@ -50,9 +50,7 @@ def _commonest(shares: np.ndarray) -> dict[str, float]:
 
 def _leaves(truth: np.ndarray, predicted: np.ndarray, edges: Edges) -> np.ndarray:
     """Those that some meme has or was given."""
-    counted = (truth | predicted).any(axis=0)
-    counted[[parent for _, parent in edges]] = False
-    return np.flatnonzero(counted)
+    return np.setdiff1d(np.flatnonzero((truth | predicted).any(axis=0)), [p for _, p in edges])
 
 
 def _named(whole: dict | None, micro: dict, macro: object) -> dict:

@@ -115,10 +115,10 @@ def _mean(
 
     grouping = grouping or seeds[0]
     groups = grouping.groups[rows(grouping)]
-    found = [each.estimate(rows(each), groups) for each in seeds]
-    if found[0][metric] is None:
+    found = [own for each in seeds if (own := each.estimate(rows(each), groups)[metric])]
+    if not found:
         return None
-    values, count = np.array([each[metric].value for each in found]), len(found)
-    of_memes = np.mean([each[metric].influence for each in found], axis=0)
+    values, count = np.array([each.value for each in found]), len(found)
+    of_memes = np.mean([each.influence for each in found], axis=0)
     of_seeds = (values - values.mean()) / sqrt(max(count * (count - 1), 1))
-    return Estimate(float(values.mean()), np.r_[of_memes, of_seeds], found[0][metric].step)
+    return Estimate(float(values.mean()), np.r_[of_memes, of_seeds], found[0].step)
