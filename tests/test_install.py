@@ -31,6 +31,8 @@ def test_an_installed_copy_runs_the_main_job(source, tmp_path):
     run(*pip, "install", "--no-deps", requirement)
     [packages] = environment.glob("lib/*/site-packages")
     assert {path.name.partition("-")[0] for path in packages.iterdir()} == {"hmfs"}
+    pages = [{f.name for f in (root / "web/page").iterdir()} for root in (packages / "hmfs", ROOT)]
+    assert pages[0] == pages[1]
     # The libraries are borrowed. A folder that is named this way runs none of its own .pth files,
     # so the editable hmfs does not come with them.
     (packages / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
