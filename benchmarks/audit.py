@@ -134,7 +134,7 @@ def add_pictures(store: Store) -> None:
     )
     # Each original's picture is three of these, which are smooth like thumbnails, added together.
     blobs = random.integers(85, size=(4096, 12, 12), dtype=np.uint8)
-    layers = np.stack([Image.fromarray(blob).resize((SIDE, SIDE)) for blob in blobs])
+    layers = np.array([Image.fromarray(blob).resize((SIDE, SIDE)) for blob in blobs])
     chosen = random.integers(len(layers), size=(len(texts), 3))[originals]
 
     def write(draft: Draft) -> None:

@@ -72,8 +72,8 @@ def overlaid(picture: Image.Image, caption: str, chance: random.Random) -> Image
     """Outlined letters at the top or the bottom."""
     picture, (text, font) = picture.copy(), _lines(picture.width, caption, chance)
     y, anchor = chance.choice([(0.02, "ma"), (0.98, "md")])
-    at, outline = (picture.width / 2, picture.height * y), {"stroke_fill": "black"}
-    ImageDraw.Draw(picture).text(at, text, "white", font, anchor, stroke_width=2, **outline)
+    at, pen = (picture.width / 2, picture.height * y), ImageDraw.Draw(picture)
+    pen.text(at, text, "white", font, anchor, stroke_width=2, stroke_fill="black")
     return picture
 
 

@@ -20,7 +20,7 @@ _FLAT = 4.5
 def thumbnail(image: Image.Image) -> np.ndarray:
     """Blurred a little, so that a copy that is shifted by part of a cell can be lined up."""
     grey = image.convert("L")
-    grey = grey.reduce([max(1, side // _TRIMMED_AT) for side in grey.size])
+    grey = grey.reduce((max(1, grey.width // _TRIMMED_AT), max(1, grey.height // _TRIMMED_AT)))
     inside = grey.resize((2 * SIDE, 2 * SIDE), Image.Resampling.BILINEAR, _content(grey))
     return np.asarray(inside.filter(ImageFilter.GaussianBlur(1.2)).reduce(2))
 

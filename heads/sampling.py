@@ -20,6 +20,7 @@ from ..featurestore.views import ROW
 from ..queries import Database
 from .evaluation.intervals import ratio
 from .queues import check_limit, honest_probabilities, run_of_label
+from .run import Run
 from .scoring import RunLike
 
 
@@ -83,18 +84,11 @@ def estimate(
         if share := _share([None if s is None else value in _as_set(s) for s in said]):
             shares[name] = share
     wrong = [None if s is None else not s for s in _agreement(said, sample["label"].to_pylist())]
-    accuracy = None
+    unanswered, accuracy = said.count(None), None
     if judged:
-        probabilities = honest_probabilities(db.snapshot, judged, sample, len(sample))
-        scored = np.flatnonzero(np.isfinite(probabilities[:, 0]))
-        truth = judged.class_indices([said[row] for row in scored])
-        right = (judged.decide(probabilities[scored]) == truth).all(
-            axis=tuple(range(1, truth.ndim))
-        )
-        accuracy = _share(
-            [None if said[r] is None else ok for r, ok in zip(scored, right, strict=True)]
-        )
-    unanswered = said.count(None)
+        answers = [label for label in said if label is not None]
+        right = _right(db, judged, sample.filter(found >= 0), answers)
+        accuracy = _share([*right, *[None] * unanswered])
     return SampleEstimate(
         len(memes), len(said) - unanswered, unanswered, shares, _share(wrong), accuracy
     )
@@ -122,6 +116,14 @@ def _sample_size(ids: pa.ChunkedArray, reviews: pa.Table) -> int:
         return 0
     unseen = np.cumsum(~mask(pc.is_in(ids, standing["id"])))[sizes - 1]
     return int(sizes[np.argmin(unseen / sizes + 2 / np.sqrt(sizes - unseen))])
+
+
+def _right(db: Database, run: Run, memes: pa.Table, labels: list[Any]) -> list[bool]:
+    """For each meme that the run can score, whether it gives the label; of a list, all of it."""
+    probabilities = honest_probabilities(db.snapshot, run, memes, len(memes))
+    scored = np.isfinite(probabilities[:, 0])
+    right = run.decide(probabilities[scored]) == run.class_indices(labels)[scored]
+    return (right.all(axis=1) if run.lists else right).tolist()
 
 
 def _as_set(label: Any) -> set[Any]:

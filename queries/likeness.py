@@ -137,4 +137,4 @@ def _detail(pictures: np.ndarray) -> np.ndarray:
 
 @cache
 def _slope(side: int) -> np.ndarray:
-    return np.gradient(np.eye(side, dtype=np.float32), axis=0)
+    return np.asarray(np.gradient(np.eye(side, dtype=np.float32), axis=0))

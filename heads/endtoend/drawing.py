@@ -10,8 +10,8 @@ from PIL import Image
 from ...encoders.images import decode
 from ...featurestore.errors import BadImage
 from ...featurestore.images import Located, read_image
-from ..evaluation.pages import check_report, write_page
-from ..evaluation.report import PICTURE_PIXELS, inline_jpeg
+from ...queries.pages import PICTURE_PIXELS, check_report, inline_jpeg
+from ..evaluation.pages import write_page
 from ..predict import Prediction
 from .outputs import Attention
 

@@ -4,9 +4,6 @@ import os
 from typing import Any
 
 from ...queries import pages
-from ...queries.pages import check_report
-
-__all__ = ["check_report", "write_page"]
 
 
 def write_page(

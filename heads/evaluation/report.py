@@ -7,7 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...featurestore import Store
-from ...queries.pages import PICTURE_PIXELS, inline_jpeg, pictures_of  # noqa: F401
+from ...queries.pages import pictures_of
 from .charts import Curves, curves
 from .metrics import LOWER_IS_BETTER, TITLES
 from .pages import write_page
