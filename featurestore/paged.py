@@ -18,7 +18,7 @@ PAGE = 4096
 _SHARE_OF_MEMORY, _MOST_BYTES = 1 / 10, 400e6
 _SKIPPED = 4
 
-Transform = Callable[[np.ndarray], np.ndarray]
+Transform = Callable[[np.ndarray], Any]
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,10 +1,8 @@
 """The device that a network runs on, its narrow number type, and the limit of its memory."""
 
-import os
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Self
 
 import torch
@@ -12,6 +10,7 @@ from torch import nn
 
 from ...encoders import Hardware
 from ...featurestore import HmfsError
+from ...featurestore.memory import memory_limit
 from .model import Model
 
 
@@ -30,13 +29,7 @@ class Machine:
 
     def memory(self) -> float:
         """The bytes that a job on the CPU could have. A GPU says for itself when it runs out."""
-        limits = [float("inf")]
-        if self.device.type == "cpu":
-            with suppress(AttributeError, ValueError):
-                limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
-            with suppress(OSError, ValueError):  # A container's limit.
-                limits.append(int(Path("/sys/fs/cgroup/memory.max").read_text()))
-        return min(limits)
+        return memory_limit() if self.device.type == "cpu" else float("inf")
 
     @contextmanager
     def narrowed(self, network: nn.Module) -> Iterator[None]:
