@@ -3,6 +3,7 @@
 import tempfile
 import weakref
 from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Self
@@ -148,18 +149,15 @@ class _Spilt:
 
     def __init__(self, x: Paged) -> None:
         folder, self.width = x.scratch or Path(tempfile.gettempdir()), x.width
-        try:
+        with _explained(folder, x.nbytes):
             folder.mkdir(parents=True, exist_ok=True)
             self.file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115
-            weakref.finalize(self, self.file.close)
-            for _, page in x.pages():
+        # Not through the buffer, which on a full disk would fail once more.
+        weakref.finalize(self, self.file.raw.close)
+        for _, page in x.pages():
+            with _explained(folder, x.nbytes):
                 self.file.write(np.ascontiguousarray(page, np.float32).data)
-            self.file.flush()
-        except OSError as error:
-            raise HmfsError(
-                f"cannot put {x.nbytes / 1e9:,.1f} GB of vectors in {folder}: "
-                f"{error.strerror or error}. Make room there, or choose fewer memes with --where."
-            ) from None
+                self.file.flush()
 
     def read(self, rows: np.ndarray) -> np.ndarray:
         if isinstance(span := _as_slice(rows), slice):
@@ -176,3 +174,14 @@ class _Spilt:
         self.file.seek(4 * self.width * int(first))
         self.file.readinto(run.data)
         return run
+
+
+@contextmanager
+def _explained(folder: Path, size: int) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise HmfsError(
+            f"cannot put {size / 1e6:,.0f} MB of vectors in {folder}: {error.strerror or error}. "
+            "Make room there, or choose fewer memes with --where."
+        ) from None

@@ -38,6 +38,15 @@ def test_a_folder_that_cannot_take_the_rows_is_named(tmp_path, monkeypatch):
         Paged(X.__getitem__, np.arange(200), 3, tmp_path / "file").kept()
 
 
+def test_a_fault_in_reading_the_rows_is_not_blamed_on_the_folder(monkeypatch):
+    def read(rows):
+        raise ConnectionError
+
+    monkeypatch.setenv("HMFS_MEMORY", "1kB")
+    with pytest.raises(ConnectionError):
+        Paged(read, np.arange(200), 3).kept()
+
+
 @pytest.mark.parametrize(
     ("membership", "files"),
     [

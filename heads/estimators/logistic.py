@@ -33,10 +33,10 @@ class Logistic(Head):
             folds = make_folds(y, np.arange(len(y)), 5, self.random_state)
         z, length = self._learn_inputs(z)
         solver = _Solver(z, y, weight, np.asarray(folds), self.random_state)
-        held, best = np.asarray(folds) >= 0, -np.inf
+        self._held, best = solver.folds >= 0, -np.inf
         for C in [self.C] if self.C else [step / length for step in _PATH]:
             coefficients, out_of_fold = solver.solve(C)
-            score = auroc(y[held], out_of_fold[held])
+            score = auroc(y[self._held], out_of_fold)
             if score < best:
                 break
             gain, best = score - best, score
@@ -47,7 +47,9 @@ class Logistic(Head):
 
     def out_of_fold(self) -> np.ndarray:
         """Each training row's probabilities, from the model that did not see its fold, or NaN."""
-        return self._out_of_fold
+        probabilities = np.full((len(self._held), len(self.classes_)), np.nan)
+        probabilities[self._held] = self._out_of_fold
+        return probabilities
 
     def learned(self) -> dict[str, Any]:
         return {"C": float(self.C_)}
@@ -97,7 +99,7 @@ class _Solver:
             self.truth = (self.truth * len(y) + 0.5) / (len(y) + 1)
 
     def solve(self, looseness: float) -> tuple[np.ndarray, np.ndarray]:
-        """The coefficients for all rows, intercept last, and the out-of-fold probabilities."""
+        """The coefficients for all rows, intercept last, and the held rows' probabilities."""
         from scipy.optimize import minimize
 
         C, start = looseness * self.slack, self.coefficients
@@ -119,12 +121,12 @@ class _Solver:
             objective, np.zeros(start.size), jac=True, method="L-BFGS-B", options=options
         )
         self.coefficients = start + scaled(found.x)
-        held = np.flatnonzero(self.folds >= 0)
-        logits = np.full((len(self.z), self.outputs), np.nan, np.float32)
+        held, logits = self.folds >= 0, []
+        folds = self.folds[held]
         for span, page in self.z[held].pages():
-            each = self._logits(page, self.coefficients)
-            logits[held[span]] = each[np.arange(len(page)), self.folds[held[span]]]
-        return self.coefficients[:, -self.outputs :].copy(), _from_logits(logits, self.lists)
+            logits.append(self._logits(page, self.coefficients)[np.arange(len(page)), folds[span]])
+        out_of_fold = _from_logits(np.concatenate(logits), self.lists)
+        return self.coefficients[:, -self.outputs :].copy(), out_of_fold
 
     def _logits(self, page: np.ndarray, coefficients: np.ndarray) -> np.ndarray:
         logits = page @ coefficients[:-1] + coefficients[-1]
