@@ -41,7 +41,7 @@ class BiLstm(nn.Module):
     def __init__(self, word_width: int, width: int, guide_width: int | None) -> None:
         super().__init__()
         self.width = 2 * width
-        # On a CPU, two padded passes are quicker than one over a packed sequence.
+        # Two padded passes, since a packed sequence cannot use the CPU's fused kernel.
         self.forwards, self.backwards = (
             nn.LSTM(word_width, width, batch_first=True) for _ in range(2)
         )

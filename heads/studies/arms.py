@@ -8,6 +8,7 @@ from typing import Any
 from ... import heads
 from ...encoders import embed
 from ...encoders.origins import resolve
+from ...encoders.text_columns import find_text_column
 from ...featurestore import Feature, Progress, Store
 from ...featurestore.fingerprints import digest as hash_of
 from ...featurestore.progress import log
@@ -38,7 +39,7 @@ class Trainer:
     def lacks_images(self, arm: Arm) -> bool:
         if self.sample.has_images:
             return False
-        names, pictures = arm.needs()
+        names, _, pictures = self._needs(arm)
         return pictures or any(
             "image" in resolve(name, self.store.snapshot()).feature.reads
             for name in self._computed(names)
@@ -114,7 +115,7 @@ class Trainer:
 
     def _embed(self, arm: Arm) -> list[Feature]:
         """Brings all that the arm reads up to date, for the memes that it will see."""
-        (names, pictures), where = arm.needs(), self._where(arm)
+        (names, columns, pictures), where = self._needs(arm), self._where(arm)
         if pictures:
             memes = Database(self.store).select(["id"], where=labelled(where))
             refresh_images(self.store, memes["id"], self.progress)
@@ -124,20 +125,25 @@ class Trainer:
                     self.store, self._version(name), where=labelled(where), progress=self.progress
                 )
                 self._embedded.add((name, where))
-        snapshot, columns = self.store.snapshot(), self._columns()
-        return [columns.get(name) or snapshot.feature(name) for name in names]
+        return [*map(self.store.snapshot().feature, names), *columns]
 
-    def _columns(self) -> dict[str, Feature]:
-        """The files' own columns, as features that only say what they read."""
-        names = self.store.snapshot().columns
-        return {name.lower(): Feature(name, {}, (OF_COLUMN + name,)) for name in names}
+    def _needs(self, arm: Arm) -> tuple[list[str], list[Feature], bool]:
+        """A file's column comes as a feature that only says what it reads."""
+        wanted, pictures = arm.needs()
+        names, columns = [name for name in wanted if not name.startswith(OF_COLUMN)], []
+        for typed in (name.removeprefix(OF_COLUMN) for name in wanted if name not in names):
+            column, source = find_text_column(self.store.snapshot(), typed)
+            if source:
+                names.append(source.name)
+            else:
+                columns.append(Feature(column, {}, (OF_COLUMN + column,)))
+        return names, columns, pictures
 
     def _version(self, name: str) -> Feature | str:
         """The store's current version, which is the one that training reads."""
         return self.store.snapshot().features.get(name, name)
 
     def _computed(self, names: Any) -> list[str]:
-        """All but the columns and vectors that the user ingested."""
+        """All but the vectors that the user ingested."""
         stored = self.store.snapshot().features
-        names = [name for name in names if name not in self._columns()]
         return [name for name in names if name not in stored or stored[name].reads]

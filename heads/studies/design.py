@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field, fields, replace
 from typing import Any, Self
 
+from ...featurestore.texts import OF_COLUMN
+
 Settings = Mapping[str, Any]
 
 
@@ -19,7 +21,7 @@ class Arm:
     """The settings that `--quick` changes."""
 
     def needs(self) -> tuple[Sequence[str], bool]:
-        """The features and text columns that it reads, and whether it also reads pictures."""
+        """The features that it reads, with any `column:NAME`, and whether it also reads pictures."""
         raise NotImplementedError
 
     def with_feature(self, old: str, new: str) -> Self:
@@ -49,7 +51,8 @@ class Finetune(Arm):
         kind = find_model(self.model)
         own = {each.name for each in fields(kind)} & self.settings.keys()
         inputs = kind(**{name: self.settings[name] for name in own}).inputs()
-        return (*inputs.features, *inputs.columns), "image" in inputs.reads
+        columns = [OF_COLUMN + name for name in inputs.columns]
+        return [*inputs.features, *columns], "image" in inputs.reads
 
 
 @dataclass(frozen=True)
