@@ -65,12 +65,14 @@ def _commands(folder: Path, store: str) -> Iterator[list[str]]:
     from ..queries import sql
 
     yield ["ingest", str(folder)]
-    counts = "SELECT count(image) AS images, count(DISTINCT label) > 1 AS labels FROM memes"
+    counts = """SELECT count(image) AS images, count(DISTINCT label) > 1 AS labels,
+        bool_or(split = 'train') AND NOT bool_or(split = 'dev') AS no_dev FROM memes"""
     [has] = sql(store, counts).to_pylist()
     encoders = ["vit", "distilbert"] if has["images"] else ["distilbert"]
     yield ["embed", *(part for name in encoders for part in ("--encoder", name))]
     if has["labels"]:
-        yield ["fit", "--head", "xgboost", "--name", _RUN]
+        holdout = ["--set", "holdout=0.2"] if has["no_dev"] else []
+        yield ["fit", "--head", "xgboost", "--name", _RUN, *holdout]
         yield ["evaluate", _RUN]
     else:
         warn("\nNothing is trained: that needs memes that differ in label.")

@@ -69,9 +69,9 @@ def test_the_demo_searches_captions_that_it_cannot_train_on(
     assert [step["command"][0] for step in steps] == ["ingest", "embed", "sql", "similar"]
 
 
-def test_the_demo_trains_on_lists_of_labels(hmfs, store, tiny_models, tmp_path):
+def test_the_demo_trains_on_lists_with_no_dev(hmfs, store, tiny_models, tmp_path):
     rows = [{"id": n, "text": f"caption {n}", "labels": ["a", "b"][n % 3 :]} for n in range(45)]
-    (file := tmp_path / "memes.json").write_text(json.dumps(rows))
+    (file := tmp_path / "train.json").write_text(json.dumps(rows))
     steps = hmfs("demo", file, "--store", store.path, "--json").json["steps"]
     results = {step["command"][0]: step["result"] for step in steps}
     assert results["evaluate"]["metrics"]["micro_f1"] == results["fit"]["metrics"]["micro_f1"]
