@@ -40,7 +40,11 @@ def print_json_list(items: Iterable[Any]) -> None:
     """As `print_json` of a list, without ever holding it."""
     items, before = iter(items), "["
     while some := list(islice(items, _ROWS_AT_ONCE)):
-        print(before, json.dumps(_plain(some), default=str)[1:-1], sep="", end="")
+        try:  # Most need no converting, which takes longer than all the rest.
+            text = json.dumps(some, allow_nan=False)
+        except (TypeError, ValueError):
+            text = json.dumps(_plain(some), default=str)
+        print(before, text[1:-1], sep="", end="")
         before = ", "
     print("[]" if before == "[" else "]")
 
