@@ -3,6 +3,7 @@
     python benchmarks/audit.py planted DATA [--seed 1] [--memes 1200]
     python benchmarks/audit.py labels STORE [--seed 1]
     python benchmarks/audit.py scale FOLDER [--memes 100000 1000000] [--no-pictures]
+    python benchmarks/audit.py reviews FOLDER [--memes 100000]
 
 `planted` changes memes of the data folder, and audits them with all of its others. The thresholds
 were set on seed 0, which draws on the folder's even rows; odd seeds draw on the odd ones.
@@ -16,6 +17,7 @@ import json
 import random
 import shutil
 import tempfile
+import time
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
@@ -28,7 +30,7 @@ from PIL import Image
 from synthetic import build
 
 from hmfs.encoders.thumbnails import SIDE, THUMBNAILS
-from hmfs.featurestore import Store, ingest
+from hmfs.featurestore import Store, ingest, review
 from hmfs.featurestore.columns import IMAGE_HASH
 from hmfs.featurestore.draft import Draft
 from hmfs.featurestore.features import DONE
@@ -164,9 +166,23 @@ def scale(folder: Path, counts: list[int], pictures: bool) -> None:
         print(f"{count:,} memes: {seconds:.1f} s ({seconds / first:.1f} x), {megabytes:,.0f} MB")
 
 
+def reviews(folder: Path, count: int) -> None:
+    with tempfile.TemporaryDirectory(dir=folder) as scratch:
+        store = build(Path(scratch, "store"), count, width=8)
+        for name, turns, change in (
+            ("a review", 100, lambda id: review(store, id, 1)),
+            ("a commit of one label", 10, lambda id: put(store, id=[id], label=[None])),
+        ):
+            began = time.perf_counter(), time.process_time()
+            for turn in range(turns):
+                change(f"m{turn}")
+            wall, cpu = np.subtract((time.perf_counter(), time.process_time()), began) * 1e3 / turns
+            print(f"{name}: {wall:.0f} ms, {cpu:.0f} ms of processor time")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("what", choices=["planted", "labels", "scale"])
+    parser.add_argument("what", choices=["planted", "labels", "scale", "reviews"])
     parser.add_argument("folder", type=Path)
     parser.add_argument("--seed", type=int, default=1)
     parser.add_argument("--memes", type=int, nargs="+")
@@ -177,6 +193,8 @@ def main() -> None:
         planted(options.folder, (options.memes or [1200])[0], options.seed)
     elif options.what == "labels":
         labels(options.folder, options.seed)
+    elif options.what == "reviews":
+        reviews(options.folder, (options.memes or [100_000])[0])
     else:
         scale(options.folder, options.memes or [100_000, 1_000_000], not options.no_pictures)
 
