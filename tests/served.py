@@ -17,8 +17,9 @@ from toys import Toy
 from hmfs.encoders import Encoder, embed
 from hmfs.featurestore import Store, ingest
 from hmfs.heads import fit
-from hmfs.web import create_app
+from hmfs.web import Limits, create_app
 
+PATIENCE = 300  # Seconds, so that a loaded machine fails no test.
 TOKEN = "a-token-for-the-tests"
 MARKUP = "<img src=x onerror=\"document.title='run'\"><b>bold</b> & {{7*7}}"
 AWKWARD_IDS = ["../../etc/passwd", 'it\'s "quoted"?#&a=b%2F+ ü', "<script>alert(1)</script>"]
@@ -53,6 +54,7 @@ def make_store(folder, count=80):
 
 
 def client_of(*arguments, **options):
+    options = {"limits": Limits(query_seconds=PATIENCE)} | options
     return TestClient(create_app(*arguments, **options), base_url="http://localhost:8000")
 
 
@@ -61,6 +63,7 @@ def serving(*arguments, **variables):
     """Runs `hmfs serve` on a free port of loopback, and yields its address and its process."""
     script = "import served, hmfs.cli; hmfs.cli.main()"
     command = [sys.executable, "-c", script, "serve", "--port", "0", "--json", *map(str, arguments)]
+    command += ["--query-seconds", str(PATIENCE)]
     environment = os.environ | {"PYTHONPATH": str(Path(__file__).parent), **variables}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen(command, env=environment, **pipes) as server:

@@ -100,6 +100,7 @@ def test_keys_open_memes_whose_captions_and_ids_stay_text(page, url):
 
 
 def test_search_by_sql_phrase_and_picture(page, url, made):
+    page.on("filechooser", lambda chooser: chooser.set_files(made[1] / "img/00042.png"))
     page.goto(url)
     settled(page, ".card")
     press(page, "f")
@@ -116,10 +117,7 @@ def test_search_by_sql_phrase_and_picture(page, url, made):
     press(page, "Escape", "/")
     page.keyboard.type(f"{MARKUP}\n")
     expect(page.locator(".card").first).to_contain_text("≈ 1.00")
-    press(page, "Escape")
-    with page.expect_file_chooser() as chooser:
-        press(page, "p")
-    chooser.value.set_files(made[1] / "img/00042.png")
+    press(page, "Escape", "p")
     expect(page.locator(".card").first).to_contain_text("00042")
 
 

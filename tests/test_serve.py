@@ -9,15 +9,16 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
+import s3
 from fitted import KINDS, fill, fit_run
-from kit import put
+from kit import draw_memes, put
 from PIL import Image
 from served import AWKWARD_IDS, MARKUP, Shades, client_of, make_store
 from toys import Toy
 
 from hmfs.encoders import embed
 from hmfs.featurestore import Store, ingest
-from hmfs.heads import evaluate, export, predict
+from hmfs.heads import evaluate, export, fit, predict
 from hmfs.queries import delete, similar, sql
 
 
@@ -221,3 +222,17 @@ def test_classes_and_lists_are_served(store, tmp_path, kind):
         ok(client.post("/api/review", json={"id": worst["id"], "label": worst["predicted"]}))
         assert get(client, "memes", run="run", order="errors", limit=1)["memes"] != [worst]
         assert np.isfinite(get(client, "map", feature="signal")["x"]).all()
+
+
+@pytest.mark.real
+def test_a_store_and_its_pictures_are_served_from_a_bucket(s3_store, bucket, tmp_path):
+    ingest(s3_store, s3.upload(draw_memes(tmp_path / "memes", 40), bucket / "data"))
+    embed(s3_store, Shades())
+    with client_of(s3_store) as client:
+        fit(s3_store, "logistic", name="run")
+        ok(client.post("/api/review", json={"id": "00003", "label": 1}))
+        [meme] = get(client, "memes", where="id IN (SELECT id FROM reviews)", run="run")["memes"]
+        sent = {"image": (tmp_path / "memes/img/00003.png").read_bytes()}
+        assert ok(client.post("/predict", files=sent))["score"] == pytest.approx(meme["score"])
+        assert client.get("/api/picture?id=00003").headers["content-type"] == "image/jpeg"
+        assert len(get(client, "explanation", id="00003", run="run")["precedents"]) == 6

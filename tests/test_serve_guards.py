@@ -9,7 +9,7 @@ from concurrent.futures import ThreadPoolExecutor
 import httpx2
 import pytest
 from PIL import Image
-from served import TOKEN, client_of, make_store, serving
+from served import PATIENCE, TOKEN, client_of, make_store, serving
 from starlette.exceptions import HTTPException
 
 from hmfs.featurestore import ingest
@@ -26,7 +26,7 @@ def made(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def client(made):
-    with client_of(made[0], limits=Limits(upload_mb=1, queue=1)) as client:
+    with client_of(made[0], limits=Limits(1, PATIENCE, queue=1)) as client:
         yield client
 
 
@@ -200,6 +200,9 @@ def test_an_upload_that_stalls_loses_its_place(monkeypatch):
         ("/predict", {"json": {"id": "absent"}}, 404, "no meme"),
         ("/predict", {"files": {"image": b"words"}}, 422, "not a JPEG"),
         ("/predict", {"content": b"words"}, 415, "not JSON or a form"),
+        ("/predict", {"data": {'{"text": "a"}': ""}}, 415, "Set Content-Type"),
+        ("/predict", {"data": {"text": "a", "columns": '{"tags": "b"}'}}, 422, "no column named"),
+        ("/similar", {"json": {"id": "00003", "feature": "~\0"}}, 422, "feature"),
         ("/similar", {"json": {"id": "00003", "text": "a"}}, 422, "one thing"),
         ("/similar", {"json": {"id": "00003", "k": 10**6}}, 422, "1000"),
         ("/similar", {"json": {"id": "00003", "feature": "shade"}}, 400, "Did you mean"),

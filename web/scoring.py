@@ -35,7 +35,7 @@ class Scoring(Asking):
 
 
 class Searching(Asking):
-    feature: str | None = Field(None, description="What to compare by.")
+    feature: str | None = Field(None, pattern=r"^[^\x00]*$", description="What to compare by.")
     where: str | None = Field(None, max_length=MAX_CONDITION, description="An SQL condition.")
     k: int = Field(10, ge=1, le=MAX_NEIGHBOURS, description="How many memes.")
 

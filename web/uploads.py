@@ -82,6 +82,8 @@ async def _read_body(request: Request) -> tuple[dict[str, Any], Upload | None]:
     if kind not in _FORMS:
         raise HTTPException(415, f"the body is not JSON or a form. Send it as {_FORMS[0]}.")
     async with request.form(max_files=1, max_fields=20) as form:
+        if any(name.startswith("{") for name in form):
+            raise HTTPException(415, "JSON was sent as a form. Set Content-Type: application/json")
         # A browser sends the fields that were left empty too.
         given = {name: value for name, value in form.items() if value != ""}
         if not isinstance(file := given.get("image"), UploadFile):

@@ -2,18 +2,26 @@
 
 /** A query string without the empty values. An array gives its name once for each item. */
 export function query(values) {
-  const pairs = Object.entries(values).flatMap(([name, value]) => [value].flat().map((item) => [name, item]));
-  const text = new URLSearchParams(pairs.filter(([, value]) => value != null && value !== "")).toString();
+  const pairs = Object.entries(values).flatMap(([name, value]) =>
+    [value].flat().map((item) => [name, item]),
+  );
+  const text = new URLSearchParams(
+    pairs.filter(([, value]) => value != null && value !== ""),
+  ).toString();
   return text && `?${text}`;
 }
 
 async function call(address, options) {
   const answer = await fetch(address, options).catch((error) => {
-    throw error.name === "AbortError" ? error : new Error("the server does not answer. Is hmfs serve running?");
+    throw error.name === "AbortError"
+      ? error
+      : new Error("the server does not answer. Is hmfs serve running?");
   });
   if (answer.status === 401) location.reload();
   if (answer.ok) return answer.json();
-  const refusal = await answer.json().catch(() => ({ detail: `the server answered ${answer.status}.` }));
+  const refusal = await answer
+    .json()
+    .catch(() => ({ detail: `the server answered ${answer.status}.` }));
   throw new Error(refusal.detail);
 }
 

@@ -15,7 +15,8 @@ export function applyBlur(blurred) {
 }
 
 export function revealFocused() {
-  const within = document.activeElement.closest(".card") ?? document.querySelector(".focal, .card:hover");
+  const within =
+    document.activeElement.closest(".card") ?? document.querySelector(".focal, .card:hover");
   within?.querySelector(".picture button")?.click();
 }
 
@@ -24,7 +25,8 @@ export function pictureAddress(meme, size) {
 }
 
 export function picture(meme, size = "small") {
-  if (!meme.picture) return store.has_images && size === "small" && h(".picture.absent", "No picture");
+  if (!meme.picture)
+    return store.has_images && size === "small" && h(".picture.absent", "No picture");
   const image = h("img", { loading: size === "small" ? "lazy" : null });
   const button = h("button", { tabindex: size === "small" ? -1 : null });
   const frame = h(`.picture.${size}`, image, button);
@@ -40,11 +42,16 @@ export function picture(meme, size = "small") {
   return frame;
 }
 
-export const caption = (meme) => h(meme.text ? "p.caption" : "p.caption.soft", { dir: "auto" }, meme.text || "No caption");
+export const caption = (meme) =>
+  h(meme.text ? "p.caption" : "p.caption.soft", { dir: "auto" }, meme.text || "No caption");
 
 export function meter(score, threshold) {
   const flagged = threshold != null && score >= threshold;
-  return h(flagged ? "span.score.flagged" : "span.score", h("span.meter", { "--share": score }), fixed(score));
+  return h(
+    flagged ? "span.score.flagged" : "span.score",
+    h("span.meter", { "--share": score }),
+    fixed(score),
+  );
 }
 
 /** A meme's label and the run's score. A score alone says enough only if there are two classes. */
@@ -52,18 +59,31 @@ function verdict(meme) {
   const run = currentRun();
   if (meme.score == null || !run) return h(".row", labelChips(meme.label, 2));
   const said = saying(meme.predicted, run);
-  const score = Object.assign(meter(meme.score, run.threshold), { title: `${run.name} says: ${said}` });
+  const score = Object.assign(meter(meme.score, run.threshold), {
+    title: `${run.name} says: ${said}`,
+  });
   if (run.threshold != null) return h(".row.spread", labelChips(meme.label), score);
-  return [h(".row", labelChips(meme.label, 2)), h(".row.spread", h("bdi.clip.small", { title: said }, `→ ${said}`), score)];
+  return [
+    h(".row", labelChips(meme.label, 2)),
+    h(".row.spread", h("bdi.clip.small", { title: said }, `→ ${said}`), score),
+  ];
 }
 
 export function card(meme) {
-  const similarity = meme.similarity != null && h("span", { title: "Cosine similarity" }, `≈ ${fixed(meme.similarity)}`);
-  return h("article.card",
+  const similarity =
+    meme.similarity != null &&
+    h("span", { title: "Cosine similarity" }, `≈ ${fixed(meme.similarity)}`);
+  return h(
+    "article.card",
     picture(meme),
     h("a", { href: link("meme", { id: meme.id }) }, caption(meme)),
     verdict(meme),
-    h(".row.spread.small.soft", h("bdi.clip", { title: meme.id }, meme.id), similarity || h("span", meme.split)));
+    h(
+      ".row.spread.small.soft",
+      h("bdi.clip", { title: meme.id }, meme.id),
+      similarity || h("span", meme.split),
+    ),
+  );
 }
 
 /** Cards with one tab stop, among which the arrow keys move. `home` makes it the trail's start. */
@@ -71,7 +91,8 @@ export function grid(memes, { home = false } = {}) {
   const cards = memes.map(card);
   const links = cards.map((each) => each.querySelector("a"));
   const ids = memes.map(({ id }) => id);
-  const returned = home && trail.address === (location.hash || "#gallery") ? ids.indexOf(trail.id) : -1;
+  const returned =
+    home && trail.address === (location.hash || "#gallery") ? ids.indexOf(trail.id) : -1;
   const stopAt = (chosen) => links.forEach((each) => (each.tabIndex = each === chosen ? 0 : -1));
   stopAt(links[returned] ?? links[0]);
   links[returned]?.setAttribute("data-focus", "");

@@ -9,7 +9,8 @@ export function h(selector, ...rest) {
   for (const [name, value] of Object.entries(attributes)) {
     if (name.startsWith("on")) element.addEventListener(name.slice(2), value);
     else if (name.startsWith("--")) element.style.setProperty(name, value);
-    else if (value != null && value !== false) element.setAttribute(name, value === true ? "" : value);
+    else if (value != null && value !== false)
+      element.setAttribute(name, value === true ? "" : value);
   }
   return fill(element, rest);
 }
@@ -29,18 +30,41 @@ export const moment = (time) =>
 
 /** A labelled drop-down. `choices` are [value, text] pairs. */
 export function select(title, name, choices, chosen) {
-  const options = choices.map(([value, text]) => h("option", { value, selected: value === chosen }, text));
+  const options = choices.map(([value, text]) =>
+    h("option", { value, selected: value === chosen }, text),
+  );
   return h("label.field", title, h("select", { name, id: `choose-${name}` }, options));
 }
 
 export function table(headers, rows) {
-  const cells = ([first, ...others]) => [h("th", { scope: "row" }, first), others.map((cell) => h("td", cell))];
-  return h(".scroll", h("table",
-    h("thead", h("tr", headers.map((header) => h("th", { scope: "col" }, header)))),
-    h("tbody", rows.map((row) => h("tr", cells(row))))));
+  const cells = ([first, ...others]) => [
+    h("th", { scope: "row" }, first),
+    others.map((cell) => h("td", cell)),
+  ];
+  return h(
+    ".scroll",
+    h(
+      "table",
+      h(
+        "thead",
+        h(
+          "tr",
+          headers.map((header) => h("th", { scope: "col" }, header)),
+        ),
+      ),
+      h(
+        "tbody",
+        rows.map((row) => h("tr", cells(row))),
+      ),
+    ),
+  );
 }
 
-export const facts = (pairs) => h("dl.facts", pairs.map(([name, value]) => [h("dt", name), h("dd", value)]));
+export const facts = (pairs) =>
+  h(
+    "dl.facts",
+    pairs.map(([name, value]) => [h("dt", name), h("dd", value)]),
+  );
 
 /** Says why there is nothing here, and what to do about it. */
 export function empty(title, advice, ...actions) {
@@ -49,7 +73,11 @@ export function empty(title, advice, ...actions) {
 }
 
 export const problem = (error) =>
-  h("p.error", { role: "alert" }, error.message.replace(/^./, (first) => first.toUpperCase()));
+  h(
+    "p.error",
+    { role: "alert" },
+    error.message.replace(/^./, (first) => first.toUpperCase()),
+  );
 
 export const pending = new Set();
 

@@ -5,12 +5,17 @@ import { bind } from "./keys.js";
 import { nameOf } from "./labels.js";
 import { go, store } from "./state.js";
 
-export const literal = (value) => (typeof value === "string" ? `'${value.replaceAll("'", "''")}'` : String(value));
+export const literal = (value) =>
+  typeof value === "string" ? `'${value.replaceAll("'", "''")}'` : String(value);
 
 function labelConditions() {
   const { kind, values } = store.labels;
-  const having = (value) => (kind === "lists" ? `list_contains(label, ${literal(value)})` : `label = ${literal(value)}`);
-  return [...values.map((value) => [having(value), nameOf(value)]), ["label IS NULL", "unlabelled"]];
+  const having = (value) =>
+    kind === "lists" ? `list_contains(label, ${literal(value)})` : `label = ${literal(value)}`;
+  return [
+    ...values.map((value) => [having(value), nameOf(value)]),
+    ["label IS NULL", "unlabelled"],
+  ];
 }
 
 export function condition({ where, split, label }, ...others) {
@@ -22,8 +27,13 @@ export function condition({ where, split, label }, ...others) {
 
 export function filterFields(values, signal, { labels = true } = {}) {
   const sql = h("input.sql", {
-    id: "where", name: "where", value: values.where, "aria-label": "SQL filter",
-    placeholder: "length(text) < 40 AND text ILIKE '%cat%'", spellcheck: "false", autocomplete: "off",
+    id: "where",
+    name: "where",
+    value: values.where,
+    "aria-label": "SQL filter",
+    placeholder: "length(text) < 40 AND text ILIKE '%cat%'",
+    spellcheck: "false",
+    autocomplete: "off",
     title: `A condition on: ${store.columns.join(", ")}`,
   });
   bind(signal, [["f", "Filter with SQL", () => sql.select()]]);
@@ -42,5 +52,10 @@ export function toolbar(view, kept, ...rows) {
     go(view, { ...kept, ...Object.fromEntries(new FormData(event.target)) });
   }
   const onchange = ({ target }) => target.matches("select") && target.form.requestSubmit();
-  return h("form.toolbar", { onsubmit, onchange }, rows.map((row) => h(".row", row)), h("button", { hidden: true }));
+  return h(
+    "form.toolbar",
+    { onsubmit, onchange },
+    rows.map((row) => h(".row", row)),
+    h("button", { hidden: true }),
+  );
 }

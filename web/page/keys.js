@@ -21,12 +21,16 @@ export const kbd = (key) => key.split(" ").map((part) => h("kbd", SYMBOLS[part] 
 
 export function showShortcuts() {
   const listed = [...bound].filter(({ does }) => does);
-  fill(dialog.querySelector("dl"), listed.map(({ keys, does }) => [h("dt", keys.map(kbd)), h("dd", does)]));
+  fill(
+    dialog.querySelector("dl"),
+    listed.map(({ keys, does }) => [h("dt", keys.map(kbd)), h("dd", does)]),
+  );
   dialog.showModal();
 }
 
 function belongsToControl({ target, key }) {
-  if (target.matches("input:not([type=checkbox])")) return !(key === "ArrowDown" && target.closest(".toolbar"));
+  if (target.matches("input:not([type=checkbox])"))
+    return !(key === "ArrowDown" && target.closest(".toolbar"));
   // A drop-down keeps the focus after a choice, and must not swallow the next shortcut.
   if (target.matches("select")) return key.length > 1 || key === " ";
   return key === "Enter" && target.matches("a, button, summary");

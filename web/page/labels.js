@@ -19,7 +19,10 @@ export function nameOf(value, scheme = store.labels) {
 export function saying(predicted, run) {
   if (!run.lists) return nameOf(predicted, run);
   const ancestors = predicted.flatMap((label) => new Map(run.parents).get(label) ?? []);
-  return nameOf(predicted.filter((label) => !ancestors.includes(label)), run);
+  return nameOf(
+    predicted.filter((label) => !ancestors.includes(label)),
+    run,
+  );
 }
 
 export function colourOf(value) {
@@ -27,13 +30,20 @@ export function colourOf(value) {
   return place < 0 ? "var(--soft)" : `var(--c${place % COLOURS})`;
 }
 
-const chip = (value) => h("span.chip", { "--colour": colourOf(value), title: nameOf(value) }, h("bdi", nameOf(value)));
+const chip = (value) =>
+  h("span.chip", { "--colour": colourOf(value), title: nameOf(value) }, h("bdi", nameOf(value)));
 
 export function labelChips(label, most = Infinity) {
   if (label == null) return h("span.chip.blank", "unlabelled");
   const values = [label].flat();
-  const more = values.length > most && h("span.chip.blank", { title: nameOf(label) }, `+${values.length - most}`);
-  return h("span.chips", values.length ? values.slice(0, most).map(chip) : h("span.chip", "none"), more);
+  const more =
+    values.length > most &&
+    h("span.chip.blank", { title: nameOf(label) }, `+${values.length - most}`);
+  return h(
+    "span.chips",
+    values.length ? values.slice(0, most).map(chip) : h("span.chip", "none"),
+    more,
+  );
 }
 
 /** A button and a key for each label. Those of a list are toggled, and then saved together. */
@@ -51,16 +61,24 @@ export function labelPicker(signal, choose) {
     return h("button.choice", attributes, keys[place] && kbd(keys[place]), h("bdi", nameOf(value)));
   });
   const save = () => choose(values.filter((_, place) => pressed(buttons[place])));
-  const element = h(`.picker.${kind}`, { role: "group", "aria-label": "Label" }, buttons,
-    kind === "lists" && h("button.primary", { onclick: save }, "Save", kbd("Enter")));
+  const element = h(
+    `.picker.${kind}`,
+    { role: "group", "aria-label": "Label" },
+    buttons,
+    kind === "lists" && h("button.primary", { onclick: save }, "Save", kbd("Enter")),
+  );
 
   bind(signal, [
     [keys, null, (key) => buttons[keys.indexOf(key)].click()],
-    [keys.length > 3 ? [keys[0], keys[1], "…"] : keys, kind === "lists" ? "Toggle a label" : "Give a label"],
+    [
+      keys.length > 3 ? [keys[0], keys[1], "…"] : keys,
+      kind === "lists" ? "Toggle a label" : "Give a label",
+    ],
     ...(kind === "lists" ? [["Enter", "Save the labels", save]] : []),
   ]);
   element.preset = (label) => {
-    if (kind === "lists") buttons.forEach((button, place) => (button.ariaPressed = !!label?.includes(values[place])));
+    if (kind === "lists")
+      buttons.forEach((button, place) => (button.ariaPressed = !!label?.includes(values[place])));
   };
   return element;
 }

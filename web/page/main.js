@@ -27,7 +27,10 @@ async function show() {
     await refreshStore(signal);
     content = await VIEWS.get(name)(Object.fromEntries(new URLSearchParams(values)), signal);
     // The old view stays a moment, so that a quick answer replaces it without a flash.
-    await Promise.race([Promise.all(pending), new Promise((done) => setTimeout(done, PATIENCE_MS))]);
+    await Promise.race([
+      Promise.all(pending),
+      new Promise((done) => setTimeout(done, PATIENCE_MS)),
+    ]);
   } catch (error) {
     content = problem(error);
   }
@@ -35,8 +38,11 @@ async function show() {
 
   const focused = document.activeElement.id;
   fill($("main"), content).removeAttribute("aria-busy");
-  document.title = [name[0].toUpperCase() + name.slice(1), store.name, "hmfs"].filter(Boolean).join(" · ");
-  for (const tab of document.querySelectorAll("nav a")) tab.ariaCurrent = tab.hash === `#${name}` ? "page" : null;
+  document.title = [name[0].toUpperCase() + name.slice(1), store.name, "hmfs"]
+    .filter(Boolean)
+    .join(" · ");
+  for (const tab of document.querySelectorAll("nav a"))
+    tab.ariaCurrent = tab.hash === `#${name}` ? "page" : null;
   scrollTo(0, 0);
   (document.getElementById(focused) ?? $("main [data-focus]"))?.focus();
   if (document.activeElement === document.body) $("main").focus({ preventScroll: true });
@@ -44,14 +50,18 @@ async function show() {
 
 function updateBar() {
   $("#store-name").textContent = store.name;
-  fill($("#run"), store.runs.map((run) => h("option", { selected: run === currentRun() }, run.name)));
+  fill(
+    $("#run"),
+    store.runs.map((run) => h("option", { selected: run === currentRun() }, run.name)),
+  );
   $("#scoring").hidden = !store.runs.length;
   $("#blur").hidden = !store.has_images;
 }
 
 function switchTheme() {
   const system = matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light";
-  if ((localStorage.theme ?? system) === system) localStorage.theme = system === "dark" ? "light" : "dark";
+  if ((localStorage.theme ?? system) === system)
+    localStorage.theme = system === "dark" ? "light" : "dark";
   else localStorage.removeItem("theme");
   applyTheme();
 }

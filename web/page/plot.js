@@ -6,14 +6,19 @@ const DIRECTIONS = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], A
 const REACH = 14;
 
 export function plot({ x, y }, layers, { onchoose, onopen, signal }) {
-  const canvas = h("canvas", { tabindex: 0, role: "application", "aria-label": "Map of memes. The arrow keys move among them." });
+  const canvas = h("canvas", {
+    tabindex: 0,
+    role: "application",
+    "aria-label": "Map of memes. The arrow keys move among them.",
+  });
   const pen = canvas.getContext("2d");
   const [wide, high] = [x, y].map((values) => Math.max(...values) - Math.min(...values) || 1);
   const camera = { x: 0.5, y: 0.5, zoom: 1 };
   let chosen = -1;
   let frame;
 
-  const scale = () => 0.92 * camera.zoom * Math.min(canvas.clientWidth / wide, canvas.clientHeight / high);
+  const scale = () =>
+    0.92 * camera.zoom * Math.min(canvas.clientWidth / wide, canvas.clientHeight / high);
   function placing() {
     const [size, left, top] = [scale(), canvas.clientWidth / 2, canvas.clientHeight / 2];
     return (point) => [left + (x[point] - camera.x) * size, top + (y[point] - camera.y) * size];
@@ -29,7 +34,7 @@ export function plot({ x, y }, layers, { onchoose, onopen, signal }) {
     const [place, density] = [placing(), devicePixelRatio];
     [canvas.width, canvas.height] = [canvas.clientWidth * density, canvas.clientHeight * density];
     pen.scale(density, density);
-    const radius = Math.min(7, Math.max(1.6, 0.2 * scale() / Math.sqrt(x.length * camera.zoom)));
+    const radius = Math.min(7, Math.max(1.6, (0.2 * scale()) / Math.sqrt(x.length * camera.zoom)));
     const circle = (point, size) => {
       pen.beginPath();
       pen.arc(...place(point), size, 0, 2 * Math.PI);
@@ -104,7 +109,9 @@ export function plot({ x, y }, layers, { onchoose, onopen, signal }) {
   }
 
   const under = (event) =>
-    best([event.offsetX, event.offsetY], (dx, dy) => (Math.hypot(dx, dy) < REACH ? Math.hypot(dx, dy) : Infinity));
+    best([event.offsetX, event.offsetY], (dx, dy) =>
+      Math.hypot(dx, dy) < REACH ? Math.hypot(dx, dy) : Infinity,
+    );
   // A click holds the choice, so that the pointer can cross other points to reach the preview.
   let held = false;
   canvas.onpointerdown = (event) => {

@@ -22,12 +22,30 @@ export function refitControl(signal, { saved = () => {}, onfitted = redraw } = {
     }
     running = fit.state === "running";
     button.ariaDisabled = running;
-    fill(button, currentRun() ? h("span.clip", `Refit ${currentRun().name}`) : "Fit a first run", kbd("g f"));
-    fill(status,
-      running && [h("progress", fit.total ? { value: fit.done, max: fit.total } : {}), h("span.soft", fit.step)],
+    fill(
+      button,
+      currentRun() ? h("span.clip", `Refit ${currentRun().name}`) : "Fit a first run",
+      kbd("g f"),
+    );
+    fill(
+      status,
+      running && [
+        h("progress", fit.total ? { value: fit.done, max: fit.total } : {}),
+        h("span.soft", fit.step),
+      ],
       fit.state === "failed" && problem({ message: fit.error }),
-      fit.state === "done" && h("p", `Fitted ${fit.run}. `, fit.source &&
-        h("a", { href: link("runs", { runs: `${fit.run},${fit.source}` }) }, `Compare with ${fit.source}`)));
+      fit.state === "done" &&
+        h(
+          "p",
+          `Fitted ${fit.run}. `,
+          fit.source &&
+            h(
+              "a",
+              { href: link("runs", { runs: `${fit.run},${fit.source}` }) },
+              `Compare with ${fit.source}`,
+            ),
+        ),
+    );
     if (running) setTimeout(poll, POLL_MS);
   }
 
@@ -40,7 +58,8 @@ export function refitControl(signal, { saved = () => {}, onfitted = redraw } = {
     post("refit", { run: currentRun()?.name }).then(show).catch(fail);
   }
 
-  if (!store.runs.length && !store.searches.meme.length) return h("p.soft", "A run needs features: ", h("code", "hmfs embed"));
+  if (!store.runs.length && !store.searches.meme.length)
+    return h("p.soft", "A run needs features: ", h("code", "hmfs embed"));
   bind(signal, [["g f", "Fit again, with the latest labels", start]]);
   show({});
   poll();
