@@ -113,8 +113,9 @@ def calling(address: str) -> Iterator[Any]:
 
 
 def unreachable(address: str, how: str) -> Unreachable:
+    bucket = "/".join(address.split("/")[:3])
     return Unreachable(
-        f"the S3 server of {address} {how}. Nothing is lost. Check the network and "
+        f"the S3 server of {bucket} {how}. Nothing is lost. Check the network and "
         "AWS_ENDPOINT_URL, then run the same command again."
     )
 
@@ -147,8 +148,9 @@ def lance_settings(bucket: str) -> dict[str, str]:
         settings = {
             "aws_region": _region(client, bucket),
             "connect_timeout": f"{CONNECT_SECONDS}s",
-            "client_max_retries": "6",  # Its pauses start at a tenth of a second.
-            "client_retry_timeout": str(2 * SILENT_SECONDS),
+            # Lance repeats a read that was retried up to 16 times over, so these must be small.
+            "client_max_retries": str(ATTEMPTS),
+            "client_retry_timeout": str(CONNECT_SECONDS - 1),
         }
         if not (endpoint := client.meta.endpoint_url).endswith(".amazonaws.com"):
             settings |= {"aws_endpoint": endpoint, "allow_http": "true"}
