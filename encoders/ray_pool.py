@@ -1,5 +1,6 @@
 """A job's workers as a Ray Data actor pool. Ray places, feeds and restarts them."""
 
+import json
 import logging
 import warnings
 from collections.abc import Generator, Iterator
@@ -28,6 +29,7 @@ _PIECES_A_WORKER = 8
 """At least, so that workers end together."""
 _RETRIES = 5
 """Of one piece. Without a limit, a meme that crashes its decoder would be tried for ever."""
+_REPORTED = pa.schema({"key": pa.string(), "error": pa.string()})
 
 
 class RayCluster(ExitStack):
@@ -42,7 +44,7 @@ class RayCluster(ExitStack):
             raise HmfsError(f"Ray chooses each worker's GPU. Use --device cuda, not {device}.")
         check_address(address)
         self._address, self._device = address, device
-        self._said: set[tuple[int, str]] = set()
+        self._said: set[str] = set()
 
     def fastest(self, memes: StoredMemes, sample: pa.Table) -> Encoder:
         with self._ray() as ray:
@@ -62,9 +64,9 @@ class RayCluster(ExitStack):
             )
             try:
                 with closing(iter(batches)) as replies:
-                    for pickled in (p for batch in replies for p in batch["reply"].to_pylist()):
-                        reply = ray.cloudpickle.loads(pickled)
-                        yield _take_in(self._value(reply), reply.host, task, recorder)
+                    for text in (t for batch in replies for t in batch["reply"].to_pylist()):
+                        reply = Reply(**json.loads(text))
+                        yield _take_in(Piece(**self._value(reply)), reply.host, task, recorder)
             finally:
                 with suppress(HmfsError):  # What workers wrote, but did not live to report.
                     for journal in recorder.journals:
@@ -134,10 +136,10 @@ class RayCluster(ExitStack):
             ) from error
 
     def _value(self, reply: Reply) -> Any:
-        for note in reply.notes:
+        for level, note in reply.notes:
             if note not in self._said:  # Every worker has the same to say.
                 self._said.add(note)
-                log.log(note[0], "%s", note[1])
+                log.log(level, "%s", note)
         if reply.error:
             raise HmfsError(f"on the Ray node {reply.host}: {reply.error}")
         return reply.value
@@ -145,15 +147,16 @@ class RayCluster(ExitStack):
 
 def _take_in(piece: Piece, host: str, task: Task, recorder: Recorder) -> np.ndarray:
     """Adds a worker's files to the driver's journals, unless they hold faults of the worker's."""
-    _require_unreadable(task.memes, piece.unread, host)
-    if not recorder.journals[0].has_file(piece.files[0][0][0]):
+    if piece.unread["row"]:
+        _require_unreadable(task.memes, pa.table(piece.unread), host)
+    if not recorder.journals[0].has_file(next(iter(piece.files[0]))):
         raise HmfsError(
             f"the Ray node {host} has a copy of {task.memes.store.path}, and not the store itself. "
             "Put the store in a shared folder, or at s3://."
         )
     for journal, files in zip(recorder.journals, piece.files, strict=True):
-        for name, rows in files:
-            journal.adopt(name, rows)
+        for name, rows in files.items():
+            journal.adopt(name, pa.table(rows, schema=_REPORTED))
     recorder.computed += piece.computed
     return np.array(piece.rows)
 

@@ -1,11 +1,12 @@
 """What runs on a Ray node: the same worker as on a laptop, and its replies to the driver."""
 
+import json
 import logging
 import socket
 import threading
 from collections import deque
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from logging.handlers import BufferingHandler
 from typing import Any
 
@@ -34,13 +35,13 @@ class Reply:
 
 @dataclass(frozen=True)
 class Piece:
-    """Some memes that a worker has finished."""
+    """Some memes that a worker has finished. It travels as JSON, in a Ray Data block."""
 
     rows: list[int]
     computed: int
-    files: list[list[tuple[str, pa.Table]]]
-    """For each of the task's encoders, the new journal files, with their keys and errors."""
-    unread: pa.Table
+    files: list[dict[str, dict[str, list[Any]]]]
+    """For each of the task's encoders, the new journal files' keys and errors, by name."""
+    unread: dict[str, list[Any]]
     """The memes whose files it could not read, which may be the worker's fault and not theirs."""
 
 
@@ -65,10 +66,8 @@ class Actor:
         self._worker: Worker | None = None
 
     def __call__(self, places: pa.Table) -> pa.Table:
-        from ray import cloudpickle
-
         reply = _reply(lambda: self._encode(places), self._notes)
-        return pa.table({"reply": [cloudpickle.dumps(reply)]})
+        return pa.table({"reply": [json.dumps(asdict(reply))]})
 
     def _loaded(self) -> Worker:
         """Not in the constructor, where an error would only kill the actor."""
@@ -95,7 +94,8 @@ class Actor:
             failed = places.filter(journals[0].errors(places["key"]).is_valid())
             unread = pa.array([not here for here in readable(memes, failed)], pa.bool_())
         files = [journal.files for journal in journals]
-        return Piece(places["row"].to_pylist(), recorder.computed, files, failed.filter(unread))
+        rows = places["row"].to_pylist()
+        return Piece(rows, recorder.computed, files, failed.filter(unread).to_pydict())
 
 
 def readable(memes: StoredMemes, places: pa.Table) -> Iterator[bool]:
@@ -115,11 +115,11 @@ class _Reported(Journal):
 
     def __init__(self, *arguments: Any) -> None:
         super().__init__(*arguments)
-        self.files: list[tuple[str, pa.Table]] = []
+        self.files: dict[str, dict[str, list[Any]]] = {}
 
     def append(self, rows: pa.Table) -> str:
         name = super().append(rows)
-        self.files.append((name, rows.select(["key", "error"])))
+        self.files[name] = rows.select(["key", "error"]).to_pydict()
         return name
 
 

@@ -13,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import psutil
 import pytest
+import s3
 from crashing import PIXELS, WORDS
 from kit import draw_memes, put
 from PIL import Image
@@ -103,6 +104,17 @@ def test_a_local_ray_has_no_dashboard_listens_on_loopback_and_ends_with_the_job(
         assert embed(store, WORDS, ray=address).reused == 20  # With no work, Ray is not needed.
         with pytest.raises(HmfsError, match=r"cannot use Ray at .*: Connection refused"):
             embed(store, replace(WORDS, salt="new"), ray=address)
+
+
+@pytest.mark.real
+def test_workers_use_a_store_and_images_in_a_bucket(store, s3_store, bucket, tmp_path, own_ray):
+    folder = draw_memes(tmp_path / "memes", 12)
+    ingest(s3_store, s3.upload(folder, bucket / "data"))
+    ingest(store, folder)
+    assert embed(s3_store, PIXELS, ray="local") == embed(store, PIXELS)
+    query = "SELECT id, pixels FROM memes ORDER BY id"
+    assert sql(s3_store, query) == sql(store, query)
+    assert list(s3_store.journals.glob("*/*.arrow")) == []
 
 
 def wait_until(condition):

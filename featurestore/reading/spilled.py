@@ -32,7 +32,7 @@ class Matrix:
     @cached_property
     def finite(self) -> np.ndarray:
         rows = Paged(self.read, np.arange(len(self._array)), self.width)
-        return rows.apply(lambda page: np.isfinite(page).all(axis=1))
+        return rows.apply(lambda page: np.asarray(np.isfinite(page).all(axis=1)))
 
     def cells(self) -> "list[MatrixRow]":
         return [MatrixRow(self, row) for row in range(len(self._array))]
