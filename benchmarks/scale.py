@@ -4,12 +4,13 @@
 
 Each step is a process of its own, into a new store. `embed` has an encoder that costs nothing, and
 `wide` one whose values are grids of 400 KB, for a hundredth of the memes. The baseline writes as
-many bytes to a plain file.
+many bytes to a plain file. Times are by the clock, and then the processor's.
 """
 
 import argparse
 import json
 import os
+import resource
 import shutil
 import sys
 import tempfile
@@ -43,6 +44,13 @@ class Wide(Encoder):
         return pa.ListArray.from_arrays(offsets, to_vectors(np.tile(GRID, (len(inputs), 1))))
 
 
+def timed(command: Sequence[object]) -> tuple[float, float, float]:
+    """Its seconds by the clock and of the processor, and its peak memory."""
+    before = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    seconds, peak = run(command)
+    return seconds, sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2]) - before, peak
+
+
 def plain_write(file: Path, count: int) -> float:
     block, began = os.urandom(4 * WIDTH * 1000), time.perf_counter()
     with file.open("wb") as out:
@@ -53,23 +61,23 @@ def plain_write(file: Path, count: int) -> float:
     return seconds
 
 
-def measured(folder: Path, count: int, steps: list[str]) -> Iterator[tuple[str, float, float]]:
-    """Each step's name, seconds and peak memory."""
+def measured(folder: Path, count: int, steps: list[str]) -> Iterator[tuple[Any, ...]]:
+    """Each step's name, and what `timed` gives."""
     made, store, table = Synthetic(count, WIDTH), folder / "store", folder / "memes.jsonl"
     table.write_text("\n".join(map(json.dumps, made.memes.to_pylist())))
-    yield "baseline", plain_write(folder / "plain", count), 0
+    yield "baseline", plain_write(folder / "plain", count), 0, 0
     if {"table", "embed", "wide"} & {*steps}:
-        yield "table", *run([HMFS, "ingest", table, "--store", store])
+        yield "table", *timed([HMFS, "ingest", table, "--store", store])
     if "embed" in steps:
-        yield "embed", *run([sys.executable, __file__, "--embed", store])
+        yield "embed", *timed([sys.executable, __file__, "--embed", store])
     if "wide" in steps:
-        yield "wide", *run([sys.executable, __file__, "--embed", store, "--wide", count // 100])
+        yield "wide", *timed([sys.executable, __file__, "--embed", store, "--wide", count // 100])
     if "npy" in steps:
         shutil.rmtree(store, ignore_errors=True)
         np.lib.format.open_memmap(own := folder / "own.npy", "w+", np.float32, made.vectors.shape)
         for span, page in made.vectors.pages():
             np.load(own, mmap_mode="r+")[span] = page
-        yield "npy", *run([HMFS, "ingest", table, own, "--store", store])
+        yield "npy", *timed([HMFS, "ingest", table, own, "--store", store])
         own.unlink()
     if "parquet" in steps:
         shutil.rmtree(store, ignore_errors=True)
@@ -77,7 +85,7 @@ def measured(folder: Path, count: int, steps: list[str]) -> Iterator[tuple[str, 
         with pq.ParquetWriter(own := folder / "own.parquet", schema, use_dictionary=False) as file:
             for span, page in made.vectors.pages():
                 file.write(made.memes[span].append_column("own", to_vectors(page)).cast(schema))
-        yield "parquet", *run([HMFS, "ingest", own, "--store", store])
+        yield "parquet", *timed([HMFS, "ingest", own, "--store", store])
 
 
 def main() -> None:
@@ -99,11 +107,11 @@ def main() -> None:
     for count in options.memes:
         print(f"{count:,} memes")
         with tempfile.TemporaryDirectory() as folder:
-            for step, seconds, peak in measured(Path(folder), count, options.steps):
+            for step, seconds, cpu, peak in measured(Path(folder), count, options.steps):
                 growth = seconds / first.setdefault(step, seconds)
                 rate = count / (100 if step == "wide" else 1) / seconds
-                figures = f"{seconds:7.1f} s {growth:5.1f} x {peak:7,.0f} MB {rate:9,.0f} a second"
-                print(f"  {step:9}{figures}", flush=True)
+                figures = f"{seconds:7.1f} s {growth:5.1f} x {cpu:7.1f} s {peak:7,.0f} MB"
+                print(f"  {step:9}{figures} {rate:9,.0f} a second", flush=True)
 
 
 if __name__ == "__main__":
