@@ -21,7 +21,7 @@ class Arm:
     """The settings that `--quick` changes."""
 
     def needs(self) -> tuple[Sequence[str], bool]:
-        """The features that it reads, with any `column:NAME`, and whether it also reads pictures."""
+        """The features and each `column:NAME` that it reads, and whether it reads pictures."""
         raise NotImplementedError
 
     def with_feature(self, old: str, new: str) -> Self:
