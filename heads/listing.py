@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..featurestore import HmfsError, StoreLike
+from ..featurestore.errors import Unreachable
 from ..featurestore.progress import log
 from .evaluation.metrics import Metric
 from .run import TRAINING, Run
@@ -40,6 +41,8 @@ def runs(store: StoreLike = None) -> list[RunSummary]:
         try:
             run = Run.load(db.store.runs.folder(name, TRAINING))
             changes = run.changes(db)
+        except Unreachable:
+            raise
         except HmfsError as error:
             log.warning(str(error))
             continue

@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from statistics import mean
 
 from ...featurestore import HmfsError, Progress, Store, StoreLike, no_progress
+from ...featurestore.errors import Unreachable
 from ...featurestore.progress import log
+from ...featurestore.remote.fetching import fetching_once
 from ...queries import Database
 from ...queries.pages import check_report
 from ..evaluation.metrics import TITLES
@@ -68,17 +70,22 @@ def study(
 
     trainer = Trainer(store, design, sample, quick, as_published, progress)
     trained, skipped, failed = [], set(), defaultdict(list)
-    for number, arm in _arms(design, only):
-        if trainer.lacks_images(arm):
-            skipped.add(number)
-            continue
-        try:
-            blind = [trainer.scored(arm, seed, on_dev=False) for seed in range(seeds)]
-            seen = [trainer.scored(arm, seed, on_dev=True) for seed in range(seeds) if as_published]
-            trained.append(_Trained(number, arm, seen or blind, blind if seen else []))
-        except HmfsError as error:
-            failed[str(error)].append(f"{number} ({arm.name})")
-            log.warning(f"experiment {number} ({arm.name}) is left out: {error}")
+    with fetching_once(store.scratch):
+        for number, arm in _arms(design, only):
+            if trainer.lacks_images(arm):
+                skipped.add(number)
+                continue
+            try:
+                blind = [trainer.scored(arm, seed, on_dev=False) for seed in range(seeds)]
+                seen = [
+                    trainer.scored(arm, seed, on_dev=True) for seed in range(seeds) if as_published
+                ]
+                trained.append(_Trained(number, arm, seen or blind, blind if seen else []))
+            except Unreachable:
+                raise
+            except HmfsError as error:
+                failed[str(error)].append(f"{number} ({arm.name})")
+                log.warning(f"experiment {number} ({arm.name}) is left out: {error}")
     failures = [f"Not run, {', '.join(arms)}: {why}" for why, arms in failed.items()]
     if skipped:
         notes.append(
