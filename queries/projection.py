@@ -40,7 +40,7 @@ def lay_out(vectors: np.ndarray) -> np.ndarray:
     count, random = len(vectors), np.random.default_rng(0)
     x = vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-30)
     x -= x.mean(axis=0)
-    u, s, _ = randomized_svd(x, min(_COMPONENTS, *x.shape), n_iter=2, random_state=0)
+    u, s, _ = randomized_svd(x, min(_COMPONENTS, *x.shape), n_iter=2, random_state=0)  # pyright: ignore[reportArgumentType]
     x = np.pad(u * s, [(0, 0), (0, 1)]).astype(np.float32)
     near = top_k(x, x, min(_NEIGHBOURS, count // 3) + 1)[0]
     targets, weights = near.ravel(), (1 / np.arange(1, near.shape[1] + 1) ** 0.5).astype(np.float32)
