@@ -10,6 +10,7 @@ from pathlib import Path
 from ..featurestore import HmfsError
 from ..featurestore.files import cache_folder
 from ..featurestore.progress import log
+from .hardware import Hardware
 from .paths import CPU_PATHS
 from .recipes import Recipe
 
@@ -17,10 +18,14 @@ REFUSED = 3
 """The converter's exit status when its last line is a message for the user."""
 
 
+def is_worth_compiling(recipe: Recipe, hardware: Hardware) -> bool:
+    """If not, PyTorch runs it. Detectors and the like have no fast path, and are compiled."""
+    return not hardware.brief or not recipe.fast or _folder(recipe, _openvino()).exists()
+
+
 def compiled_file(recipe: Recipe) -> Path:
     """The OpenVINO model of a recipe's path. It does not exist if OpenVINO cannot convert it."""
-    folder = compiled_folder(recipe, f"openvino-{version('openvino')}")
-    exact = folder / "fp32.xml"
+    exact = compiled_folder(recipe, _openvino()) / "fp32.xml"
     file = exact.with_stem(CPU_PATHS[recipe.precision].weights)
     if not file.exists() and exact.exists():
         _quantise(recipe, exact, file)
@@ -45,8 +50,7 @@ def _quantise(recipe: Recipe, exact: Path, file: Path) -> None:
 
 def compiled_folder(recipe: Recipe, runtime: str) -> Path:
     """What `runtime` needs of a recipe, built on first use. `assets` has no network in it."""
-    plain = recipe.bare()
-    folder = cache_folder() / f"{Path(recipe.repo).name}-{plain.feature.version}" / runtime
+    plain, folder = recipe.bare(), _folder(recipe, runtime)
     if folder.exists():
         return folder
     recipe.weights()
@@ -64,6 +68,14 @@ def compiled_folder(recipe: Recipe, runtime: str) -> Path:
             if not folder.exists():  # If it does, another job was quicker.
                 raise
     return folder
+
+
+def _folder(recipe: Recipe, runtime: str) -> Path:
+    return cache_folder() / f"{Path(recipe.repo).name}-{recipe.bare().feature.version}" / runtime
+
+
+def _openvino() -> str:
+    return f"openvino-{version('openvino')}"
 
 
 def convert_apart(recipe: Recipe, folder: Path) -> None:

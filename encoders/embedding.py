@@ -28,6 +28,10 @@ from .thumbnails import THUMBNAILS
 from .versions import check_settings, configure, continued, pinned
 from .worker import Machines, ThisMachine
 
+TRIAL = 50
+"""A store with fewer memes is someone trying hmfs out, and should not wait for a compiler."""
+_REAL_JOB = 1_000
+
 
 @dataclass(frozen=True)
 class FeatureResult:
@@ -78,7 +82,7 @@ def embed(
     """
     store, settings = Store(store), settings or {}
     asked = [e for some in encoders for e in (some if isinstance(some, list | tuple) else [some])]
-    with store.writing(), _machines(device, ray) as machines:
+    with store.writing(), _machines(store, device, ray) as machines:
         snapshot = store.snapshot()
         requests = _requests(store, snapshot, asked, column, settings)
         requests = [(named_apart(e, [e for e, _ in requests]), fixed) for e, fixed in requests]
@@ -121,9 +125,9 @@ def make_thumbnails(store: StoreLike, progress: Progress = no_progress) -> Featu
     return THUMBNAILS.feature
 
 
-def _machines(device: str, ray: str | None) -> AbstractContextManager[Machines]:
+def _machines(store: Store, device: str, ray: str | None) -> AbstractContextManager[Machines]:
     if ray is None:
-        return nullcontext(ThisMachine(Hardware(device)))
+        return nullcontext(ThisMachine(Hardware(device, brief=store.snapshot().rows < TRIAL)))
     from .ray_pool import RayCluster
 
     return RayCluster(ray, device)
@@ -272,8 +276,17 @@ class _Session:
     def _settle(self, encoder: Encoder, ids: Column) -> Encoder:
         if self.exact:
             return encoder.paths()[0]
-        if begun := continued(encoder, self.store):
+        if (begun := continued(encoder, self.store)) and not self._has_outgrown(begun, ids):
             return begun
         if len(encoder.paths()) == 1:
             return encoder
         return Job(self.store, encoder, ids, retry_failed=False).fastest(self.machines)
+
+    def _has_outgrown(self, begun: Encoder, ids: Column) -> bool:
+        """Whether a real job follows a trial in fp32, whose few values are best computed again."""
+        if len(ids) < _REAL_JOB or begun != begun.paths()[0]:
+            return False
+        snapshot = self.store.snapshot()
+        return begun.feature.column in snapshot.versions and (
+            0 < snapshot.covered(begun.feature).sum() < TRIAL
+        )

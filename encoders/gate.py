@@ -13,7 +13,7 @@ from PIL import Image
 from ..featurestore.files import replacing
 from ..featurestore.fingerprints import digest
 from ..featurestore.progress import log
-from .compiled import compiled_file
+from .compiled import compiled_file, is_worth_compiling
 from .hardware import Hardware
 from .paths import CPU_ONLY, CPU_PATHS
 from .recipes import Recipe
@@ -39,6 +39,9 @@ def fastest_precision(
     recipe: Recipe, sample: Callable[[], Iterable[Any]], hardware: Hardware
 ) -> str:
     gpu = hardware.device != "cpu"
+    if not gpu and not is_worth_compiling(recipe, hardware):
+        log.info(f"{recipe.name}: so few memes do not repay compiling it, so it runs in fp32.")
+        return "fp32"
     offered = [p for p in recipe.fast if can_run(p, hardware) and (p in CPU_ONLY) != gpu]
     count = SAMPLE if recipe.proven else UNPROVEN_SAMPLE
     if not offered or not (inputs := list(map(_shrunk, islice(sample(), count)))):

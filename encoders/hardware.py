@@ -18,6 +18,8 @@ class Hardware:
     """There are only a few inputs, so all cores should work on each instead of one core each."""
     share: int | None = None
     """The cores that are ours, where several workers share a machine."""
+    brief: bool = False
+    """The work is too little to repay compiling a network."""
 
     def __post_init__(self) -> None:
         if not re.fullmatch(r"auto|cpu|mps|cuda(:\d+)?", self.wanted):

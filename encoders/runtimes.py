@@ -3,7 +3,7 @@
 from dataclasses import replace
 
 from ..featurestore import HmfsError
-from .compiled import compiled_file, compiled_folder
+from .compiled import compiled_file, compiled_folder, is_worth_compiling
 from .encoder import Model
 from .hardware import Hardware
 from .paths import CPU_ONLY, CPU_PATHS
@@ -25,6 +25,8 @@ def can_run(precision: str, hardware: Hardware) -> bool:
 
 def load(recipe: Recipe, hardware: Hardware) -> Model:
     if recipe.precision not in CPU_ONLY and hardware.device != "cpu":
+        return load_torch(recipe, hardware)
+    if recipe.precision == "fp32" and not is_worth_compiling(recipe, hardware):
         return load_torch(recipe, hardware)
     if (file := compiled_file(recipe)).exists():
         from .cpu import Compiled

@@ -99,7 +99,7 @@ def tiny_models(tiny_caches, monkeypatch):
     """The built-in encoders work offline with tiny weights, here and in child processes."""
     from huggingface_hub import constants
 
-    from hmfs.encoders import compiled, convert, new_memes
+    from hmfs.encoders import compiled, convert, embedding, new_memes
 
     hub, cache = map(str, tiny_caches)
     for name, value in {"HF_HUB_CACHE": hub, "HF_HUB_OFFLINE": "1"}.items():
@@ -108,4 +108,6 @@ def tiny_models(tiny_caches, monkeypatch):
     monkeypatch.setenv("HMFS_CACHE", cache)
     # Starting a process for each conversion would cost more than the conversions do.
     monkeypatch.setattr(compiled, "convert_apart", convert.convert)
+    # Or the path of a small store would depend on which tests had compiled its encoder before.
+    monkeypatch.setattr(embedding, "TRIAL", 0)
     new_memes._loaded.cache_clear()

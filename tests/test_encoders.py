@@ -10,7 +10,7 @@ from kit import draw_memes, put
 from libraries import BUILT_IN_WAYS
 from PIL import Image
 
-from hmfs.encoders import Hardware, NewMeme, embed, encode, gate, runtimes
+from hmfs.encoders import Hardware, NewMeme, embed, embedding, encode, gate, runtimes
 from hmfs.encoders.catalogue import BUILT_IN, encoder_of
 from hmfs.encoders.compiled import compiled_file
 from hmfs.encoders.gate import cosines
@@ -118,6 +118,25 @@ def test_the_path_is_picked_once_and_exact_is_another_version(store, memes, int8
     [exact] = embed(store, "distilbert", exact=True).features
     assert (exact.precision, exact.computed) == ("fp32", 7)
     assert embed(store, "distilbert").features[0].version == exact.version != fast.version
+
+
+def test_a_trial_compiles_nothing_and_does_not_slow_the_real_job(
+    store, memes, int8_is_quickest, tmp_path, monkeypatch
+):
+    monkeypatch.setenv("HMFS_CACHE", str(cache := tmp_path / "cache"))
+    monkeypatch.setattr(embedding, "TRIAL", 10)
+    monkeypatch.setattr(embedding, "_REAL_JOB", 30)
+
+    def add(count):
+        captions = [f"{count} {number}" for number in range(count)]
+        put(store, {"id": captions, "text": captions})
+        [result] = embed(store, "distilbert", device="cpu").features
+        return result.precision, result.computed
+
+    assert [add(1), add(2)] == [("fp32", 7), ("fp32", 2)]
+    assert not list(cache.rglob("*.xml"))
+    assert [add(30), add(31)] == [("int8", 39), ("int8", 31)]
+    assert store.snapshot().feature("distilbert").recipe["precision"] == "int8"
 
 
 def test_a_path_that_fails_the_gate_is_not_used(store, memes, int8_is_quickest, monkeypatch):
