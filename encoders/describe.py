@@ -65,7 +65,7 @@ def describe(blank: Recipe, choice: str | None) -> Recipe:
 def _unsupported(recipe: Recipe, reason: str) -> HmfsError:
     return HmfsError(
         f"cannot use {recipe.repo} as an encoder: {reason}. "
-        "Choose another model, or wrap this one in a plug-in (see docs/encoders.md)."
+        "Choose another model, or wrap this one in a plug-in (see docs/extending.md)."
     )
 
 

@@ -1,7 +1,6 @@
 """From a head's name to its class: built in, an entry point, or `module:Name`."""
 
 import sys
-from importlib import import_module
 from inspect import signature
 from pathlib import Path
 from typing import Any
@@ -33,9 +32,8 @@ def name_of(head: Any) -> str:
     """The name by which a saved run will find the class of this estimator again."""
     kind = head if isinstance(head, type) else type(head)
     name = f"{kind.__module__}:{kind.__qualname__}"
-    for short, place in estimators.BUILT_IN.items():
-        if name == f"{estimators.__name__}.{place}":
-            return short
+    if estimators.BUILT_IN.get(short := getattr(kind, "built_in", "")) is kind:
+        return short
     find_head(name)
     return name
 
@@ -51,9 +49,8 @@ def streams(head: Any) -> bool:
 
 
 def _registered(name: str) -> type:
-    if place := estimators.BUILT_IN.get(name):
-        module, attribute = place.split(":")
-        return getattr(import_module(f"{estimators.__name__}.{module}"), attribute)
+    if head := estimators.BUILT_IN.get(name):
+        return head
     from importlib.metadata import entry_points
 
     installed = entry_points(group=ENTRY_POINTS)

@@ -98,6 +98,8 @@ class TwoStreams(Fused):
 class SelfAttention(FromScratch, Pretrained):
     """The cells and the words are one sequence."""
 
+    built_in = "self-attention"
+
     pretrained: Flag = False
     """ViT and RoBERTa in place of the convolutions and the GRU."""
     depth: Annotated[int, whole(1, 24)] = 2
@@ -125,5 +127,7 @@ class SelfAttention(FromScratch, Pretrained):
 @dataclass(frozen=True, kw_only=True)
 class CrossAttention(SelfAttention):
     """The words attend to the cells, and the cells to the words."""
+
+    built_in = "cross-attention"
 
     fusion = TwoStreams

@@ -5,7 +5,6 @@ Reading memes, batching, caching, training, saving and scoring belong to the fra
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
-from importlib import import_module
 from typing import Annotated, Any, ClassVar, NamedTuple, Self
 
 import numpy as np
@@ -124,6 +123,8 @@ class Model:
     weight_decay: Amount = 0.01
     warm_up: Chance = 0.1
 
+    built_in: ClassVar[str]
+    """What `--model` takes."""
     reads: ClassVar[tuple[str, ...]] = ("image", "text")
     features: ClassVar[tuple[str, ...]] = ()
     """The stored features that it reads, such as `regions`."""
@@ -159,7 +160,6 @@ class Model:
 
 
 def find_model(name: str) -> type[Model]:
-    if not (place := BUILT_IN.get(name)):
+    if name not in BUILT_IN:
         raise unknown("model", name, BUILT_IN)
-    module, attribute = place.split(":")
-    return getattr(import_module(f"{__package__}.{module}"), attribute)
+    return BUILT_IN[name]

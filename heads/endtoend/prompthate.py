@@ -101,6 +101,8 @@ class Prompted(Network):
 
 @dataclass(frozen=True, kw_only=True)
 class PromptHate(Pretrained):
+    built_in = "prompthate"
+
     words: Annotated[str, _WORDS] = "good,bad"
     """The answer for each class. Of two, the negative one is first."""
     draws: Annotated[int, whole(1, 16)] = 4

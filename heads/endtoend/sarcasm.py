@@ -155,6 +155,8 @@ def _cells(meme: Meme) -> np.ndarray:
 
 @dataclass(frozen=True, kw_only=True)
 class SarcasmFusion(Pretrained):
+    built_in = "sarcasm-fusion"
+
     using: Annotated[str | list[str] | None, NAMES] = None
     """Some of `INPUTS`. By default, all that the memes have."""
     attributes: Annotated[str, _COLUMN] = "attributes"

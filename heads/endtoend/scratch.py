@@ -147,5 +147,7 @@ class FromScratch(Model):
 
 @dataclass(frozen=True, kw_only=True)
 class CnnGru(FromScratch):
+    built_in = "cnn-gru"
+
     def build(self, facts: Facts, classes: int) -> Network:
         return Concatenated(*self.sides(facts), self.dropout, classes)

@@ -55,6 +55,8 @@ class SingleStream(RegionNetwork):
 class VisualBert(RegionModel):
     """The regions are a set of vectors."""
 
+    built_in = "visualbert"
+
     geometry: Flag = False
 
     numbered: ClassVar[bool] = False
@@ -69,6 +71,8 @@ class VisualBert(RegionModel):
 class Mmbt(VisualBert):
     """The regions have places as words do, most confident first."""
 
+    built_in = "mmbt"
+
     numbered = True
     published = None
 
@@ -76,6 +80,8 @@ class Mmbt(VisualBert):
 @dataclass(frozen=True, kw_only=True)
 class Uniter(VisualBert):
     """Each region knows where it is."""
+
+    built_in = "uniter"
 
     geometry: Flag = True
 
@@ -85,5 +91,7 @@ class Uniter(VisualBert):
 @dataclass(frozen=True, kw_only=True)
 class Oscar(Uniter):
     """The names of the objects are words too."""
+
+    built_in = "oscar"
 
     object_words: Flag = True

@@ -41,6 +41,8 @@ class Read(Network):
 
 @dataclass(frozen=True, kw_only=True)
 class Text(Pretrained):
+    built_in = "text"
+
     columns: Annotated[str | list[str] | None, NAMES] = None
     """By default the caption, and the files' `attributes` if they have any."""
     tweets: Flag = False

@@ -100,6 +100,8 @@ class TwoStream(RegionNetwork):
 class Vilbert(RegionModel):
     """Each stream has its own co-attention, and the product of the two results is classified."""
 
+    built_in = "vilbert"
+
     stacks: ClassVar[tuple[int, int, int]] = (6, 0, 6)
     """The layers for the caption alone, for the regions alone, and for both."""
     shares_attention: ClassVar[bool] = False
@@ -113,6 +115,8 @@ class Vilbert(RegionModel):
 @dataclass(frozen=True, kw_only=True)
 class Lxmert(Vilbert):
     """One attention serves both directions, and the caption's first token is classified."""
+
+    built_in = "lxmert"
 
     stacks = (9, 5, 5)
     shares_attention = True

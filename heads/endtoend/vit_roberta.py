@@ -27,6 +27,8 @@ class Joined(TwoSided):
 
 @dataclass(frozen=True, kw_only=True)
 class VitRoberta(Pretrained):
+    built_in = "vit-roberta"
+
     width: Width = 256
     dropout: Chance = 0.1
     learning_rate: Positive = 3e-4

@@ -36,6 +36,8 @@ class Head:
     emphasis: Annotated[Sequence[float] | None, _WEIGHTS] = None
     random_state: int = 0
 
+    built_in: ClassVar[str]
+    """What `--head` takes, for a class in this folder."""
     search_space: ClassVar[SearchSpace] = {}
     takes_lists: ClassVar[bool] = True
     streams: ClassVar[bool] = False

@@ -26,6 +26,8 @@ class Hierarchical(Concat):
     Without `edges`, all labels are on one level.
     """
 
+    built_in = "hierarchical"
+
     edges: Edges = ()
     loss: Annotated[str, one_of("bce", "focal", "balanced")] = "bce"
     penalty: Amount = 1.0

@@ -22,6 +22,8 @@ class Kernel(Logistic, Compressing):
     Closeness is a product over the features, so it sees image and caption acting together.
     """
 
+    built_in = "kernel"
+
     centres: Width = 512
     gamma: Positive = 1.2
 

@@ -39,6 +39,8 @@ def vote(
 class Knn(Compressing):
     """Similarity-weighted neighbours. `k` of None is the square root of the number of rows."""
 
+    built_in = "knn"
+
     k: Annotated[int | None, whole(1, 10_000)] = None
     temperature: Positive = 0.3
 

@@ -21,6 +21,8 @@ _PATH = (0.1, 0.4, 1.5, 6, 25, 100, 400, 1600)
 class Logistic(Head):
     """L2-penalised logistic regression. `C` is scikit-learn's; None chooses it on the folds."""
 
+    built_in = "logistic"
+
     C: Annotated[float | None, POSITIVE] = None
 
     search_space: ClassVar[SearchSpace] = {"C": (1e-5, 1.0)}

@@ -55,6 +55,8 @@ class TwoSides(networks.Mean):
 class Momenta(Concat):
     """Without `sides`, the features alternate: image, caption, regions, object words."""
 
+    built_in = "momenta"
+
     sides: Annotated[Sequence[int] | None, _SIDES] = None
     projection: Width = 256
     layers: Annotated[int, whole(1, 16)] = 1

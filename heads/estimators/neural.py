@@ -34,6 +34,8 @@ _ROWS_SHOWN = 1_500_000
 class Concat(Head):
     """Projects each feature, then concatenates. It stops early when given `validation`."""
 
+    built_in = "concat"
+
     projection: Width = 128
     hidden: Width = 128
     layers: Annotated[int, whole(1, 16)] = 2
@@ -154,6 +156,8 @@ class Concat(Head):
 class Mlp(Concat):
     """Three hidden layers on all the values at once."""
 
+    built_in = "mlp"
+
     projection: Width = 256
 
     def _fused_widths(self) -> list[int]:
@@ -164,12 +168,16 @@ class Mlp(Concat):
 class Mean(Concat):
     """Projects each feature, then averages."""
 
+    built_in = "mean"
+
     fusion = "Mean"
 
 
 @dataclass(eq=False, kw_only=True)
 class Gated(Concat):
     """Projects each feature, then weighs them anew for each meme."""
+
+    built_in = "gated"
 
     fusion = "Gated"
 
@@ -195,6 +203,8 @@ class Gated(Concat):
 class Align(Concat):
     """Hate-CLIPper's align fusion: the element-wise product of the projected features."""
 
+    built_in = "align"
+
     projection: Width = 256
     layers: Annotated[int, whole(1, 16)] = 1
     dropout: Chance = 0.2
@@ -205,6 +215,8 @@ class Align(Concat):
 @dataclass(eq=False, kw_only=True)
 class Cross(Align):
     """Hate-CLIPper's cross fusion: the outer product of the projected features."""
+
+    built_in = "cross"
 
     projection: Annotated[int, whole(1, 128)] = 32
 
@@ -218,6 +230,8 @@ class Rgcl(Align):
 
     `vote` is the share of the score that comes from the `k` nearest memes in the learnt space.
     """
+
+    built_in = "rgcl"
 
     margin: Amount = 0.1
     k: Count = 20

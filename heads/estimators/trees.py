@@ -25,6 +25,8 @@ class XGBoost(Compressing):
     `columns` single values that differ most between classes.
     """
 
+    built_in = "xgboost"
+
     components: Width = 64
     columns: Annotated[int, whole(0, 100_000)] = 8
     n_estimators: Annotated[int | None, whole(1, 100_000)] = None
