@@ -268,8 +268,8 @@ class _Session:
         if len(unfetched):
             reason = str(unfetched[0]).removeprefix(PASSING)
             log.warning(
-                f"{len(unfetched):,} images could not be fetched, and the next embed tries them "
-                f"again. For one: {reason}"
+                "images that were not fetched (the next embed tries them again): "
+                f"{len(unfetched):,}. For one: {reason}"
             )
         return EmbedResult(results)
 
