@@ -1,8 +1,9 @@
-"""`hmfs embed` against transformers in PyTorch fp32, on the same real memes.
+"""`hmfs embed` against its peers, on the same real memes.
 
     python benchmarks/embed.py DATA [--encoder vit]... [--images 160] [--captions 800]
 
-Both sides read, decode, encode and write. Start-up (imports, loading, the gate) is given apart.
+Every side reads, decodes, encodes and writes, in a process of its own. Start-up (imports, loading,
+the gate) is given apart, and so is the cosine to PyTorch fp32. The peers need the extra `peers`.
 """
 
 import argparse
@@ -11,10 +12,15 @@ import sys
 import tempfile
 import time
 from pathlib import Path
+from typing import Any
 
+import numpy as np
 from measure import cpu_name, run
+from peers import PEERS, export_onnx
 
-BATCH = {"image": 16, "text": 32}
+from hmfs.encoders.catalogue import find_encoder
+
+OURS, REFERENCE = "hmfs", "PyTorch fp32"
 
 
 def ours(folder: Path, name: str) -> float:
@@ -26,83 +32,77 @@ def ours(folder: Path, name: str) -> float:
     def progress(what: str, done: int, total: int) -> None:
         began.setdefault(what, time.perf_counter())
 
-    [result] = embed(folder / "store", name, device="cpu", progress=progress).features
-    seconds = time.perf_counter() - began[name]
-    (folder / "precision").write_text(str(result.precision))
-    return seconds
+    embed(folder / "store", name, device="cpu", progress=progress)
+    return time.perf_counter() - began[name]
 
 
-def peer(folder: Path, name: str) -> float:
-    """The notebook: batches in file order, captions padded to the longest, one .npy file."""
-    import numpy as np
-    import torch
-    import transformers
-    from PIL import Image
-
-    from hmfs.encoders.catalogue import find_encoder
-
-    transformers.logging.set_verbosity_error()
-    transformers.logging.disable_progress_bar()
-    recipe, memes = find_encoder(name), json.loads((folder / "memes.json").read_text())
-    weights, size = recipe.weights(), BATCH[recipe.reads]
-    model = getattr(transformers, recipe.architecture).from_pretrained(weights).eval()
-    loader = (
-        transformers.AutoImageProcessor if recipe.reads == "image" else transformers.AutoTokenizer
-    )
-    prepare = loader.from_pretrained(weights)
-
-    def encode(batch: list[dict[str, str]]) -> torch.Tensor:
-        if recipe.reads == "image":
-            inputs = prepare(
-                [Image.open(m["image"]).convert("RGB") for m in batch], return_tensors="pt"
-            )
-        else:
-            inputs = prepare(
-                [meme["text"] for meme in batch],
-                padding="max_length" if recipe.always_pad else True,
-                max_length=recipe.max_tokens,
-                truncation=True,
-                return_tensors="pt",
-            )
-        with torch.inference_mode():
-            output = model(**inputs)
-        return output.last_hidden_state[:, 0] if recipe.pooling == "cls" else output.pooler_output
-
+def peer(folder: Path, name: str, side: str) -> float:
+    memes = json.loads((folder / "memes.json").read_text())
+    encode = PEERS[side](find_encoder(name), folder)
     encode(memes[:2])
     began = time.perf_counter()
-    vectors = [encode(memes[start : start + size]) for start in range(0, len(memes), size)]
-    np.save(folder / "vectors.npy", torch.cat(vectors).numpy())
+    np.save(folder / f"{side}.npy", encode(memes))
     return time.perf_counter() - began
 
 
-def compare(everything: Path, name: str, counts: dict[str, int]) -> None:
-    from hmfs.encoders import Hardware
-    from hmfs.encoders.catalogue import find_encoder
-    from hmfs.featurestore import ingest
+def sides_for(recipe: Any) -> list[str]:
+    from hmfs.encoders.cpu import has_bf16
+
+    unfit = {
+        "PyTorch bf16": not has_bf16(),
+        "sentence-transformers": recipe.reads != "text" or recipe.pooling != "cls",
+    }
+    return [side for side in PEERS if not unfit.get(side)]
+
+
+def compare(everything: Path, name: str, count: int, ceiling: float) -> None:
+    from ceiling import operations
+
+    from hmfs.encoders.gate import cosines
+    from hmfs.featurestore import Store, ingest
+    from hmfs.featurestore.arrays import to_matrix
     from hmfs.queries import sql
 
-    encoder = find_encoder(name)
-    encoder.load(Hardware("cpu"))  # Compiling happens once for a machine, and is not timed.
     # Distinct inputs only, since hmfs would encode a repeated one once.
     memes = sql(
         everything,
         f"""SELECT id, image, text FROM memes WHERE text != ''
             QUALIFY row_number() OVER (PARTITION BY text ORDER BY id) = 1
-            ORDER BY md5(id) LIMIT {counts[encoder.reads]}""",
+            ORDER BY md5(id) LIMIT {count}""",
     ).to_pylist()
+    recipe, costs = find_encoder(name), {}
     with tempfile.TemporaryDirectory() as temporary:
         folder = Path(temporary)
         (folder / "memes.json").write_text(json.dumps(memes))
-        ingest(folder / "store", folder / "memes.json")
-        rates, cells = [], []
-        for side in ("ours", "peer"):
+        ingest(store := Store(folder / "store"), folder / "memes.json")
+        # Compiling and exporting happen once for a machine, and are not timed here.
+        run([sys.executable, __file__, folder, "--encoder", name, "--side", "prepare"])
+        for side in (OURS, *sides_for(recipe)):
             whole, peak = run([sys.executable, __file__, folder, "--encoder", name, "--side", side])
-            seconds = float((folder / "seconds").read_text())
-            rates.append(len(memes) / seconds)
-            cells.append(f"{rates[-1]:.1f}/s, start-up {whole - seconds:.1f} s, {peak:,.0f} MB")
-        path = (folder / "precision").read_text()
-    print(f"{name} ({len(memes)} memes): {rates[0] / rates[1]:.1f} x")
-    print(f"  hmfs {path}: {cells[0]}\n  PyTorch fp32: {cells[1]}", flush=True)
+            costs[side] = float((folder / "seconds").read_text()), whole, peak
+        np.save(folder / OURS, to_matrix(sql(store, f"SELECT {name} FROM memes")[name]))
+        path, reference = store.snapshot().feature(name).recipe["precision"], f"{REFERENCE}.npy"
+        for side, (seconds, whole, peak) in costs.items():
+            close = cosines(np.load(folder / f"{side}.npy"), np.load(folder / reference))
+            print(
+                f"| `{name}` | {side}{f' {path}' * (side == OURS)} | {len(memes) / seconds:.1f} | "
+                f"{seconds / costs[OURS][0]:.1f} x | {close.mean():.4f} / {close.min():.4f} | "
+                f"{whole - seconds:.1f} s | {peak / 1000:.1f} GB |"
+            )
+    each = operations(recipe, memes)
+    share = each * len(memes) / costs[OURS][0] / ceiling
+    print(f"| `{name}` | {each / 1e9:.1f} GOP a meme: {share:.0%} of the ceiling |", flush=True)
+
+
+def prepare(folder: Path, name: str) -> None:
+    from hmfs.encoders import embed
+    from hmfs.featurestore import ingest
+
+    memes = json.loads((folder / "memes.json").read_text())
+    (folder / "few.json").write_text(json.dumps(memes[:8]))
+    ingest(folder / "warming", folder / "few.json")
+    embed(folder / "warming", name, device="cpu")
+    export_onnx(find_encoder(name), memes, folder)
 
 
 def main() -> None:
@@ -111,20 +111,28 @@ def main() -> None:
     parser.add_argument("--encoder", action="append")
     parser.add_argument("--images", type=int, default=160)
     parser.add_argument("--captions", type=int, default=800)
-    parser.add_argument("--side", choices=["ours", "peer"], help=argparse.SUPPRESS)
+    parser.add_argument("--side", help=argparse.SUPPRESS)
     options = parser.parse_args()
-    if options.side:
-        seconds = {"ours": ours, "peer": peer}[options.side](options.data, options.encoder[0])
-        (options.data / "seconds").write_text(str(seconds))
+    if side := options.side:
+        given = options.data, options.encoder[0]
+        work = {OURS: ours, "prepare": prepare}.get(side, lambda *given: peer(*given, side))
+        (options.data / "seconds").write_text(str(work(*given)))
         return
+
+    from ceiling import int8_operations_a_second
 
     from hmfs.featurestore import ingest
 
-    print(cpu_name())
+    ceiling = int8_operations_a_second()
+    print(f"{cpu_name()}; its ceiling is {ceiling / 1e9:,.0f} int8 GOP a second\n")
+    print(
+        "| Encoder | Side | A second | hmfs is | Cosine | Start-up | Memory |\n" + "|---" * 7 + "|"
+    )
     with tempfile.TemporaryDirectory() as store:
         ingest(store, options.data)
-        for name in options.encoder or ["vit", "distilbert"]:
-            compare(Path(store), name, {"image": options.images, "text": options.captions})
+        for name in options.encoder or ["vit", "siglip2", "distilbert"]:
+            count = options.images if find_encoder(name).reads == "image" else options.captions
+            compare(Path(store), name, count, ceiling)
 
 
 if __name__ == "__main__":

@@ -3,7 +3,7 @@
     python benchmarks/ocr.py DATA [reading] [withheld] [stream] [--split val]
 
 DATA holds `propaganda` and `harmeme`. The OCR's constants were chosen on their train splits.
-The peer, RapidOCR at its defaults, needs onnxruntime. Start-up is given apart.
+The peer, RapidOCR at its defaults, needs the extra `peers`. Start-up is given apart.
 """
 
 import argparse

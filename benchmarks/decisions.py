@@ -1,0 +1,57 @@
+"""What the fast path costs in quality: the same head, fitted on fast and on exact features.
+
+    python benchmarks/decisions.py DATA STORE [--features a,b] [--head logistic]
+
+STORE is made if it is missing. Training memes are scored out of fold, so all memes count.
+"""
+
+import argparse
+from dataclasses import replace
+
+from measure import cpu_name
+
+from hmfs.encoders import Hardware, embed
+from hmfs.encoders.catalogue import find_encoder
+from hmfs.encoders.runtimes import can_run
+from hmfs.featurestore import ingest
+from hmfs.heads import fit
+from hmfs.queries import sql
+
+DIFFERING = """
+    SELECT count(*) AS memes, avg((fast.label != exact.label)::INT) AS share
+    FROM predictions fast JOIN predictions exact USING (id)
+    WHERE fast.run = 'fast' AND exact.run = 'exact'
+"""
+
+
+def least_exact(name: str) -> object:
+    """The worst case, whichever path the store began with."""
+    recipe = find_encoder(name)
+    runnable = (path for path in recipe.fast if can_run(path, Hardware("cpu")))
+    return replace(recipe, precision=next(runnable, "fp32")).feature
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data")
+    parser.add_argument("store")
+    parser.add_argument("--features", default="siglip2,siglip2_text")
+    parser.add_argument("--head", default="logistic")
+    given = parser.parse_args()
+    ingest(given.store, given.data)
+    print(f"{cpu_name()}\n\n| Features | AUROC on folds | On dev |\n|---|---|---|")
+    names = given.features.split(",")
+    versions = {"fast": map(least_exact, names), "exact": (find_encoder(n).feature for n in names)}
+    for run, features in versions.items():
+        embedded = [f for f in embed(given.store, *features).features if f.name in names]
+        columns = [f"{feature.name}@{feature.version}" for feature in embedded]
+        result = fit(given.store, given.head, features=columns, name=run)
+        paths = ", ".join(f"`{feature.name}` {feature.precision}" for feature in embedded)
+        scores = (metrics["auroc"].value for metrics in (result.fold_metrics, result.metrics))
+        print(f"| {paths} | {' | '.join(f'{score:.4f}' for score in scores)} |", flush=True)
+    [found] = sql(given.store, DIFFERING).to_pylist()
+    print(f"\n{found['share']:.2%} of the decisions differ, on {found['memes']:,} memes.")
+
+
+if __name__ == "__main__":
+    main()
