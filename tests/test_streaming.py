@@ -9,7 +9,7 @@ from fitted import fill
 from kit import put
 
 from hmfs.featurestore import paged
-from hmfs.heads import Run, evaluate, fit, folds, predict
+from hmfs.heads import Run, ensemble, evaluate, fit, folds, predict
 from hmfs.heads.estimators import components, loop, trees
 from hmfs.heads.folds import lone_fold, make_folds
 from hmfs.queries import sql
@@ -110,6 +110,19 @@ def test_a_large_set_is_judged_on_one_fold_and_every_meme_is_scored(store, small
     assert set(Run.open(store, "five").training()["fold"].to_numpy()) == set(range(5))
     for metric in ("auroc", "brier"):
         assert result.metrics[metric].value == pytest.approx(five.metrics[metric].value, abs=0.02)
+
+
+def test_runs_on_lists_and_of_any_seed_share_their_one_fold(store, small_is_large):
+    memes, _ = fill(store, train=600)
+    tags = [kind and [kind, "any"][: 1 + (kind != "none")] for kind in memes["kind"]]
+    put(store, {"id": memes["id"], "tags": tags})
+    for seed, head in enumerate(["logistic", "hierarchical"]):
+        fit(store, head, target="tags", seed=seed, settings={"thresholds": "each"})
+    first, second = (Run.open(store, name).training() for name in ("logistic", "hierarchical"))
+    assert first["fold"] == second["fold"]
+    assert set(first["fold"].to_pylist()) == {0, -1}
+    assert ensemble(store, ["logistic", "hierarchical"]).metrics["auroc"].value > 0.85
+    assert sql(store, "SELECT count(*) AS n FROM predictions")["n"].to_pylist() == [3 * 690]
 
 
 def test_one_fold_must_be_varied_and_hold_enough_of_the_rarer_class(small_is_large):

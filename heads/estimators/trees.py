@@ -115,7 +115,7 @@ class XGBoost(Compressing):
             "min_child_weight": self.min_child_weight * small,
             "reg_lambda": self.reg_lambda * small,
             # More rows bear longer steps, which keeps the number of trees from growing with them.
-            "learning_rate": self.learning_rate or 0.05 * min(max(rows / 25_000, 1), 16) ** 0.5,
+            "learning_rate": self.learning_rate or 0.05 * min(max(rows / 100_000, 1), 4) ** 0.5,
             "seed": self.random_state,
             "device": boosting_device(self.device, rows),
         }
