@@ -98,4 +98,5 @@ def _print_study(result: StudyResult) -> None:
     if gains := [arm.gain for arm in arms if arm.gain]:
         clear = any(gain.clear for gain in gains)
         say("Only differences marked * are clear." if clear else "There is no clear difference.")
-    say(f"The published figures come from {result.source}, not from this store.")
+    if any(arm.published for arm in arms):
+        say(f"The published figures come from {result.source}, not from this store.")

@@ -70,6 +70,8 @@ def test_an_experiment(add, hmfs, store, tiny_models, tmp_path):
     add(published, mine=example(PAGE, "python", "STUDY ="))
     ingest(store, draw_memes(tmp_path / "memes", 60))
     assert [row["arm"] for row in hmfs("study", "mine", "--json").json] == ["linear", "RBF"]
+    told = hmfs("study", "mine").out + (tmp_path / "hmfs-study-mine.html").read_text()
+    assert "published figures" not in told
 
 
 def test_a_recipe(store, tiny_models, tmp_path):
