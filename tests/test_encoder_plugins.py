@@ -3,19 +3,17 @@
 import re
 import sys
 import tomllib
-from pathlib import Path
 
 import pytest
 from kit import draw_memes
+from manual import ROOT, example
 
 from hmfs.encoders.catalogue import BUILT_IN
 from hmfs.encoders.pretrained import PRETRAINED
 
-DOCS = (Path(__file__).parents[1] / "docs" / "encoders.md").read_text()
-
 
 def block(language):
-    return re.search(f"```{language}\n(.*?)```", DOCS, re.DOTALL)[1]
+    return example("docs/extending.md", language, "meme_colours")
 
 
 @pytest.fixture
@@ -67,4 +65,4 @@ def test_the_listing_says_which_weights_are_here(hmfs, tiny_models, tmp_path, mo
 def test_every_pretrained_encoder_is_in_the_docs():
     for recipe in PRETRAINED:
         row = rf"`{recipe.name}` \| {recipe.reads} \| {recipe.repo} \|.*\| {recipe.width} \|"
-        assert re.search(row, DOCS)
+        assert re.search(row, (ROOT / "docs/embedding.md").read_text())

@@ -1,10 +1,10 @@
-import re
 import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 from fitted import fill
+from manual import example
 from sklearn.base import clone, is_classifier
 from sklearn.linear_model import LogisticRegression
 from sklearn.naive_bayes import GaussianNB
@@ -16,9 +16,7 @@ from hmfs.heads import Run, check_head, evaluate, find_head, fit
 from hmfs.heads.estimators import BUILT_IN
 from hmfs.heads.evaluation.metrics import auroc
 
-EXAMPLES = re.findall(
-    r"```python\n(.*?)```", (Path(__file__).parents[1] / "docs/heads.md").read_text(), re.DOTALL
-)
+PAGE = "docs/extending.md"
 
 
 @pytest.fixture(autouse=True)
@@ -29,7 +27,7 @@ def own_state(tmp_path, monkeypatch):
 @pytest.fixture
 def plugin(tmp_path, monkeypatch):
     """The manual's example head, in the working folder."""
-    (tmp_path / "shrunken.py").write_text(next(code for code in EXAMPLES if "class " in code))
+    (tmp_path / "shrunken.py").write_text(example(PAGE, "python", "class Centroids"))
     monkeypatch.chdir(tmp_path)
     yield "shrunken:Centroids"
     sys.modules.pop("shrunken", None)
@@ -141,8 +139,8 @@ def test_the_check_names_the_broken_rule(head, rule):
 
 
 def test_the_manual_s_examples_run(plugin, store, hmfs):
-    for code in EXAMPLES:
-        exec(code, {})
+    exec(example(PAGE, "python", "check_head"), {})
+    exec(example("docs/training.md", "python", "cross_val_score"), {})
     fill(store)
     result = hmfs("fit", "--head", plugin, "--trials", 3, "--json").json
     assert result["metrics"]["auroc"]["value"] > 0.85

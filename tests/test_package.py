@@ -2,23 +2,23 @@
 
 import ast
 import re
+import shlex
 import subprocess
 import sys
 import tomllib
 from importlib.metadata import packages_distributions
-from pathlib import Path
 
 import pytest
+from manual import ROOT, examples
 from typer.main import get_command
 
 from hmfs.cli.app import app
 
-ROOT = Path(__file__).parents[1]
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())
 LAYERS = ["featurestore", "encoders", "queries", "heads", "web", "cli"]
 SOURCES = [path.relative_to(ROOT) for layer in LAYERS for path in (ROOT / layer).rglob("*.py")]
 COMMANDS = get_command(app).commands
-DOCS = [ROOT / "README.md", *(ROOT / "docs").glob("*.md")]
+DOCS = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def imports(source):
@@ -85,12 +85,31 @@ def test_help_imports_nothing_heavy():
 def test_a_command_takes_the_usual_options_and_all_of_it_is_documented(name):
     options = {opt for parameter in COMMANDS[name].params for opt in parameter.opts}
     assert {"--store", "--json"} <= options
-    manual = "\n".join(page.read_text() for page in DOCS)
+    manual = (ROOT / "docs/commands.md").read_text()
     long = [f"hmfs {name}", *(option for option in options if option.startswith("--"))]
     assert [words for words in long if words not in manual] == []
 
 
-def test_links_between_pages_lead_somewhere():
-    links = [(p, link) for p in DOCS for link in re.findall(r"]\(([^):#]+)[#)]", p.read_text())]
-    assert links
-    assert [(page.name, link) for page, link in links if not (page.parent / link).exists()] == []
+@pytest.mark.parametrize("page", DOCS, ids=lambda page: page.stem)
+def test_the_commands_on_a_page_are_accepted(page):
+    for line in re.findall(r"^hmfs ([a-z]+ .*)", "".join(examples(page)), re.MULTILINE):
+        name, *arguments = shlex.split(line, comments=True)
+        COMMANDS[name].make_context(name, arguments)
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text().lower(), re.MULTILINE)
+    return {"", *(re.sub(r"[^\w -]", "", heading).replace(" ", "-") for heading in headings)}
+
+
+@pytest.mark.parametrize("page", DOCS, ids=lambda page: page.stem)
+def test_links_lead_to_a_page_and_a_heading(page):
+    for file, anchor in re.findall(r"]\(([^):#]*)#?([^):]*)\)", page.read_text()):
+        target = page.parent / (file or page.name)
+        assert target.exists()
+        assert target.suffix != ".md" or anchor in anchors(target), f"{file}#{anchor}"
+
+
+def test_the_readme_lists_every_page():
+    readme = DOCS[0].read_text()
+    assert [page.name for page in DOCS[1:] if f"(docs/{page.name})" not in readme] == []
