@@ -71,7 +71,7 @@ class Concat(Head):
         size = self.batch_size or 128 * int(np.clip(len(y) // 25_000, 1, 4))
         batches = Shuffled(arrays, size, np.random.default_rng(self.random_state), self.mixup)
         # A small set makes few steps an epoch, so it gets more epochs. A large one needs few.
-        usual = np.clip(round(_ROWS_SHOWN / len(y)), 3, 10)
+        usual = np.clip(round(_ROWS_SHOWN / len(y)), 3, self._most_epochs(len(y)))
         epochs = self.epochs or int(np.clip(200 // len(batches), usual, 80))
         held_z, held_y = self._indexed(validation) if validation is not None else (z[:0], y[:0])
 
@@ -102,6 +102,9 @@ class Concat(Head):
 
     def learned(self) -> dict[str, Any]:
         return {"epochs": int(self.epochs_)}
+
+    def _most_epochs(self, rows: int) -> int:
+        return 10
 
     def _build(self) -> Classifier:
         from . import networks
@@ -162,6 +165,10 @@ class Mlp(Concat):
 
     def _fused_widths(self) -> list[int]:
         return [self.n_features_in_]
+
+    def _most_epochs(self, rows: int) -> int:
+        """With more memes it overfits later, and is still learning after ten."""
+        return int(np.clip(rows // 750, 10, 20))
 
 
 @dataclass(eq=False, kw_only=True)
