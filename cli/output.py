@@ -158,6 +158,8 @@ def progress_bars() -> Iterator[Callable[[str, int, int], None]]:
             bars.add_task(printable(what), total=total, completed=done, rate="")
             tasks[what] = bars.tasks[-1]
         task = tasks[what]
+        if done < task.completed:  # A later job has the same title.
+            bars.reset(task.id, completed=done)
         rate = f"{task.speed:,.1f}/s" if task.speed else ""
         bars.update(task.id, completed=done, total=total, rate=rate)
 
@@ -167,12 +169,15 @@ def progress_bars() -> Iterator[Callable[[str, int, int], None]]:
 
 def _progress_lines() -> Callable[[str, int, int], None]:
     began: dict[str, tuple[float, int]] = {}
+    latest: dict[str, int] = {}
     shown = time.monotonic()
 
     def progress(what: str, done: int, total: int) -> None:
         nonlocal shown
         now = time.monotonic()
-        start, first = began.setdefault(what, (now, done))
+        if done < latest.get(what, done + 1):  # A later job may have the same title.
+            began[what] = now, done
+        (start, first), latest[what] = began[what], done
         if now - shown >= _LOG_EVERY_SECONDS and done > first and now > start:
             shown, rate = now, (done - first) / (now - start)
             warn(f"{what}: {done:,}/{total:,}, {rate:,.1f}/s, {(total - done) / rate:,.0f} s left")

@@ -46,7 +46,8 @@ def _shown(
 
 
 def _marked(words: list[tuple[str, float]]) -> list[tuple[str, float, float]]:
-    most = max((share for _, share in words), default=0) or 1
+    """The deepest colour takes twice an even share, so that even attention stays pale."""
+    most = max((max(share, 2 / len(words)) for _, share in words), default=1)
     return [(word, share, share / most) for word, share in words]
 
 

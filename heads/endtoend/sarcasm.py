@@ -24,6 +24,7 @@ from .towers import Pretrained
 
 INPUTS = ("text", "image", "attributes")
 GRID = "resnet50_grid"
+_CHANNELS = RESNET50.width or 0
 _WORD = re.compile(r"<\w+>|'?\w+|[^\w\s]")
 _ATTRIBUTE = re.compile(r"\w+")
 _COLUMN = Kind("a column's name", lambda value: isinstance(value, str))
@@ -41,7 +42,7 @@ class Hierarchical(Network):
         if "image" in widths:
             # Standardised, since what all cells share would drown what tells them apart.
             self.cells = nn.Sequential(
-                nn.Flatten(0, 1), nn.Linear(RESNET50.width, width, False), nn.BatchNorm1d(width)
+                nn.Flatten(0, 1), nn.Linear(_CHANNELS, width, False), nn.BatchNorm1d(width)
             )
         if "text" in widths:
             self.text = (
@@ -147,7 +148,7 @@ def _summed(words: list[tuple[str, list[int]]], weights: Tensor) -> list[tuple[s
 def _cells(meme: Meme) -> np.ndarray:
     """The stored grid leaves out its zeros."""
     channels, values = meme.features[GRID].values.flatten()
-    cells = np.zeros((len(channels), RESNET50.width), np.float16)
+    cells = np.zeros((len(channels), _CHANNELS), np.float16)
     rows = np.repeat(np.arange(len(channels)), channels.value_lengths().to_numpy())
     cells[rows, channels.flatten().to_numpy()] = values.flatten().to_numpy()
     return cells
@@ -189,8 +190,8 @@ class SarcasmFusion(Pretrained):
         return normalise_tweet(meme.caption) if self.tweets else meme.caption
 
     def suited_to(self, device: torch.device) -> Self:
-        model = replace(self, max_tokens=self.max_tokens or SarcasmFusion.max_tokens)
-        return Pretrained.suited_to(model, device) if self.pretrained else model.without_towers()
+        model = super().suited_to(device) if self.pretrained else self.without_towers()
+        return replace(model, max_tokens=self.max_tokens or SarcasmFusion.max_tokens)
 
     def offered(self, offer: Offer) -> Self:
         if self.using or offer.images:
