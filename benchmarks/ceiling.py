@@ -8,7 +8,7 @@ import numpy as np
 from peers import batches, library_model
 
 from hmfs.encoders import Hardware
-from hmfs.encoders.cpu import Compiled, openvino
+from hmfs.encoders.runtimes.cpu import Compiled, openvino
 
 _ROWS, _WIDTH, _LAYERS = 1024, 1024, 16
 

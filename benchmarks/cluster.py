@@ -18,7 +18,7 @@ from pathlib import Path
 from measure import cpu_name, run
 
 from hmfs.encoders import Hardware, embed
-from hmfs.encoders.ray_cluster import on_loopback
+from hmfs.encoders.cluster.starting import on_loopback
 from hmfs.featurestore import ingest
 from hmfs.queries import sql
 

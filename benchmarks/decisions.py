@@ -12,7 +12,7 @@ from measure import cpu_name
 
 from hmfs.encoders import Hardware, embed
 from hmfs.encoders.catalogue import find_encoder
-from hmfs.encoders.runtimes import can_run
+from hmfs.encoders.runtimes.loading import can_run
 from hmfs.featurestore import ingest
 from hmfs.heads import fit
 from hmfs.queries import sql

@@ -46,7 +46,7 @@ def peer(folder: Path, name: str, side: str) -> float:
 
 
 def sides_for(recipe: Any) -> list[str]:
-    from hmfs.encoders.cpu import has_bf16
+    from hmfs.encoders.runtimes.cpu import has_bf16
 
     unfit = {
         "PyTorch bf16": not has_bf16(),
@@ -58,7 +58,7 @@ def sides_for(recipe: Any) -> list[str]:
 def compare(everything: Path, name: str, count: int, ceiling: float) -> None:
     from ceiling import operations
 
-    from hmfs.encoders.gate import cosines
+    from hmfs.encoders.runtimes.gate import cosines
     from hmfs.featurestore import Store, ingest
     from hmfs.featurestore.arrays import to_matrix
     from hmfs.queries import sql

@@ -30,8 +30,8 @@ def plain(memes_file: str, scores_file: str, epochs: str) -> None:
     from PIL import Image
     from torch import nn
 
-    from hmfs.encoders.cpu import has_bf16
     from hmfs.encoders.pretrained import ROBERTA, VIT
+    from hmfs.encoders.runtimes.cpu import has_bf16
 
     torch.manual_seed(0)
     memes = json.loads(Path(memes_file).read_text())

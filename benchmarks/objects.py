@@ -18,8 +18,8 @@ from measure import cpu_name
 from PIL import Image
 
 from hmfs.encoders import Encoder, Hardware
+from hmfs.encoders.jobs.running import Meme, Running
 from hmfs.encoders.objects import DESCRIPTION, DETR
-from hmfs.encoders.running import Meme, Running
 from hmfs.featurestore.reading.paths import is_image
 
 Job = Callable[[list[Path]], list[Any]]

@@ -18,13 +18,13 @@ from measure import cpu_name
 
 from hmfs.encoders import Hardware
 from hmfs.encoders.catalogue import find_encoder
-from hmfs.encoders.gate import MEAN, WORST, cosines
 from hmfs.encoders.images import decode
-from hmfs.encoders.paths import CPU_ONLY
+from hmfs.encoders.jobs.running import encode_all
 from hmfs.encoders.pretrained import PRETRAINED
 from hmfs.encoders.recipes import Recipe
-from hmfs.encoders.running import encode_all
-from hmfs.encoders.runtimes import can_run
+from hmfs.encoders.runtimes.gate import MEAN, WORST, cosines
+from hmfs.encoders.runtimes.loading import can_run
+from hmfs.encoders.runtimes.paths import CPU_ONLY
 from hmfs.featurestore import HmfsError
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))

@@ -21,8 +21,8 @@ from hmfs.featurestore import ingest
 from hmfs.featurestore.views import literal
 from hmfs.heads import Run, fit
 from hmfs.heads.evaluation.metrics import measure
-from hmfs.heads.folds import make_folds
 from hmfs.heads.link import lifted
+from hmfs.heads.training.folds import make_folds
 from hmfs.queries import Database, read_matrix
 
 

@@ -31,7 +31,7 @@ def audit(
 ) -> None:
     """Find reposts, leaks across splits, conflicting and doubtful labels, and templates."""
     from .. import queries
-    from ..queries.audit import KINDS
+    from ..queries.auditing.audit import KINDS
 
     chosen = {"run": run, "features": features, "kinds": kind or (), "where": where}
     with progress_bars() as progress:

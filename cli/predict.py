@@ -15,8 +15,8 @@ from .options import JsonOption, StoreOption, WhereOption
 from .output import megabytes, print_json, print_json_list, print_table, progress_bars, say, warn
 
 if TYPE_CHECKING:
-    from ..heads.explain import Explanation
-    from ..heads.predictions import Prediction, Predictions
+    from ..heads.predicting.explain import Explanation
+    from ..heads.predicting.predictions import Prediction, Predictions
 
 _CAPTION_WIDTH = 60
 _UNKNOWN = "0.5000\t0"

@@ -60,7 +60,7 @@ def _list(
 ) -> None:
     from .. import heads
     from ..featurestore import HmfsError, unknown
-    from ..featurestore.reviewing import QUEUES
+    from ..featurestore.reviews.reviewing import QUEUES
 
     if queue not in QUEUES:
         raise unknown("queue", queue, QUEUES)

@@ -14,8 +14,8 @@ import torch
 from PIL import Image
 
 from ..featurestore import HmfsError, unknown
-from .networks import OF_TOKENS, library_tokenizer, pretrained, quiet_transformers
 from .recipes import ImageRecipe, Recipe, TextRecipe
+from .runtimes.networks import OF_TOKENS, library_tokenizer, pretrained, quiet_transformers
 from .weights import TRUST, is_trusted, read_config
 
 MAX_TOKENS = 512

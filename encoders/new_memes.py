@@ -19,7 +19,7 @@ from ..featurestore.texts import as_text
 from .catalogue import encoder_of
 from .encoder import BadInput, Encoder, Model
 from .hardware import Hardware
-from .running import Meme, Running, Values, source_for
+from .jobs.running import Meme, Running, Values, source_for
 
 _Sources = dict[tuple[Feature, tuple[int, ...]], list[Any]]
 

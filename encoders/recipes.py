@@ -13,7 +13,7 @@ from ..featurestore import HmfsError
 from .encoder import Encoder, Model, Stages
 from .hardware import Hardware
 from .ocr import OCR
-from .paths import PRECISIONS
+from .runtimes.paths import PRECISIONS
 from .tweets import normalise_tweet
 from .weights import cached_weights, fetch_weights
 
@@ -69,7 +69,7 @@ class Recipe(Encoder):
         return cached_weights(self.repo, self.revision) is not None
 
     def load(self, hardware: Hardware) -> Model:
-        from .runtimes import load
+        from .runtimes.loading import load
 
         return load(self, hardware)
 
@@ -77,12 +77,12 @@ class Recipe(Encoder):
         return [replace(self, precision=precision) for precision in PRECISIONS]
 
     def fastest(self, sample: Callable[[], Iterable[Any]], hardware: Hardware) -> Self:
-        from .gate import fastest_precision
+        from .runtimes.gate import fastest_precision
 
         return replace(self, precision=fastest_precision(self, sample, hardware))
 
     def runs_on(self, hardware: Hardware) -> bool:
-        from .runtimes import can_run
+        from .runtimes.loading import can_run
 
         return can_run(self.precision, hardware)
 
@@ -104,7 +104,7 @@ class ImageRecipe(Recipe):
     std: tuple[float, ...] = (0.5, 0.5, 0.5)
 
     def module(self) -> "torch.nn.Module":
-        from .networks import ImageNetwork
+        from .runtimes.networks import ImageNetwork
 
         return ImageNetwork(self)
 
@@ -142,7 +142,7 @@ class ImageRecipe(Recipe):
 
     def _scaled(self, picture: Image.Image, width: int, height: int) -> Image.Image:
         if self.precision == "fp16" and self.resample in ("bilinear", "bicubic"):
-            from .gpu import resized  # On a GPU, scaling is what takes the time.
+            from .runtimes.gpu import resized  # On a GPU, scaling is what takes the time.
 
             return resized(picture, width, height, self.resample)
         resample = Image.Resampling[self.resample.upper()]
@@ -182,7 +182,7 @@ class TextRecipe(Recipe):
         return fetch_weights(self.repo, self.revision, needs="tokenizer.json")
 
     def module(self) -> "torch.nn.Module":
-        from .networks import TextNetwork
+        from .runtimes.networks import TextNetwork
 
         return TextNetwork(self)
 
@@ -196,7 +196,7 @@ class TextRecipe(Recipe):
         return examples
 
     def save_assets(self, folder: Path) -> None:
-        from .networks import load_tokenizer
+        from .runtimes.networks import load_tokenizer
 
         load_tokenizer(self).save(str(folder / "tokenizer.json"), pretty=False)
 

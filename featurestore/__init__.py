@@ -5,7 +5,7 @@ from .errors import HmfsError, unknown
 from .features import Feature
 from .progress import Progress, no_progress
 from .reading import IngestResult, ingest
-from .reviewing import LabelChoices, Review, label_choices, review, undo_review
+from .reviews.reviewing import LabelChoices, Review, label_choices, review, undo_review
 from .snapshot import Snapshot
 from .status import Status, status
 from .store import Store, StoreLike

@@ -15,7 +15,7 @@ from .arrays import Column, mask, positions, scatter
 from .columns import INTERNAL, escape, unescape
 from .errors import HmfsError, unknown
 from .features import DONE, Feature, origin_of
-from .review_files import SCHEMA as REVIEW_SCHEMA
+from .reviews.files import SCHEMA as REVIEW_SCHEMA
 from .texts import text_hashes
 
 META = b"hmfs:meta"
@@ -61,14 +61,14 @@ class Snapshot:
     @cached_property
     def reviews(self) -> pa.Table:
         """Every review, oldest first, with its `label` and `state`."""
-        from .reviewed import history, scheme_of
+        from .reviews.reviewed import history, scheme_of
 
         return history(self._review_rows, scheme_of(self.unreviewed))
 
     @cached_property
     def _reviewed(self) -> tuple[np.ndarray, pa.ChunkedArray]:
         """For each meme, which of the labels that reviews give is its own, or -1."""
-        from .reviewed import CURRENT, in_state
+        from .reviews.reviewed import CURRENT, in_state
 
         current = in_state(self.reviews, CURRENT)
         return positions(self.memes(["id"])["id"], current["id"]), current["label"]

@@ -24,7 +24,7 @@ from .remote.addresses import Allowed, is_address, without_secrets
 from .remote.allowed import allowed_for, forget
 from .remote.bucket import BucketPath, in_bucket
 from .remote.fetching import Remote
-from .review_files import ReviewFiles
+from .reviews.files import ReviewFiles
 from .runs import Runs
 from .snapshot import Snapshot
 

@@ -4,28 +4,28 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from .contract import check_head
-from .ensembling import ensemble
 from .evaluation.evaluate import evaluate
-from .export import export
-from .finishing import FitResult
-from .fitting import fit
 from .listing import RunSummary, runs
 from .lookup import find_head
-from .predict import predict
+from .predicting.export import export
+from .predicting.predict import predict
+from .predicting.stream import predict_stream
 from .run import Run
-from .stream import predict_stream
+from .training.ensembling import ensemble
+from .training.finishing import FitResult
+from .training.fitting import fit
 
 if TYPE_CHECKING:
     from .endtoend.finetuning import finetune
-    from .queues import informative_queue
-    from .sampling import estimate, random_queue
+    from .reviewing.queues import informative_queue
+    from .reviewing.sampling import estimate, random_queue
     from .studies import study
 
 _HEAVY = {
-    "estimate": ".sampling",
+    "estimate": ".reviewing.sampling",
     "finetune": ".endtoend.finetuning",
-    "informative_queue": ".queues",
-    "random_queue": ".sampling",
+    "informative_queue": ".reviewing.queues",
+    "random_queue": ".reviewing.sampling",
     "study": ".studies",
 }
 

@@ -8,10 +8,10 @@ import numpy as np
 
 from ..featurestore import HmfsError
 from ..featurestore.paged import Paged
-from .crossfit import Examples, cross_fit
 from .evaluation.metrics import auroc
-from .plan import Candidate
 from .saving import load_head, save_head
+from .training.crossfit import Examples, cross_fit
+from .training.plan import Candidate
 
 
 def check_head(head: Any) -> None:

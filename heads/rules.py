@@ -10,7 +10,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ..queries.groups import Identities, find_groups
+from ..queries.reposts.groups import Identities, find_groups
 
 
 def apply_rules(probabilities: np.ndarray, memes: Identities) -> np.ndarray:

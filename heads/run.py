@@ -211,7 +211,7 @@ class Run:
         """
         if not self.rules:
             return probabilities
-        from ..queries.groups import read_identities
+        from ..queries.reposts.groups import read_identities
         from .rules import apply_rules
 
         return apply_rules(probabilities, read_identities(store, ids))

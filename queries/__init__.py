@@ -1,6 +1,6 @@
 """Questions put to a store: SQL, training matrices, neighbours and groups of reposts."""
 
-from .audit import Audit, Finding, audit
+from .auditing.audit import Audit, Finding, audit
 from .database import Database
 from .deleting import Deletion, delete
 from .matrix import Matrix, read_matrix

@@ -99,7 +99,9 @@ def tiny_models(tiny_caches, monkeypatch):
     """The built-in encoders work offline with tiny weights, here and in child processes."""
     from huggingface_hub import constants
 
-    from hmfs.encoders import compiled, convert, embedding, new_memes
+    from hmfs.encoders import new_memes
+    from hmfs.encoders.jobs import embedding
+    from hmfs.encoders.runtimes import compiled, convert
 
     hub, cache = map(str, tiny_caches)
     for name, value in {"HF_HUB_CACHE": hub, "HF_HUB_OFFLINE": "1"}.items():

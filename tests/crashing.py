@@ -15,8 +15,8 @@ import lance
 from toys import Toy
 
 from hmfs.cli import main
-from hmfs.encoders import worker
 from hmfs.encoders.catalogue import BUILT_IN
+from hmfs.encoders.jobs import worker
 
 WORDS = Toy(width=64)
 PIXELS = Toy(name="pixels", reads="image", width=64)

@@ -16,10 +16,11 @@ from kit import draw_memes, put
 from PIL import Image
 from safetensors.torch import save_file
 
-from hmfs.encoders import Hardware, NewMeme, convert, describe, embed, encode, gate, runtimes
-from hmfs.encoders.compiled import compiled_file
-from hmfs.encoders.gate import cosines
+from hmfs.encoders import Hardware, NewMeme, describe, embed, encode
 from hmfs.encoders.origins import resolve
+from hmfs.encoders.runtimes import convert, gate, loading
+from hmfs.encoders.runtimes.compiled import compiled_file
+from hmfs.encoders.runtimes.gate import cosines
 from hmfs.encoders.weights import current_revision
 from hmfs.featurestore import HmfsError, ingest
 
@@ -249,7 +250,7 @@ def test_padding_on_a_gpu_leaves_every_pooling_as_it_is(store, folder, unconvert
     bert(folder)
     for choice in ("mean", "max", "last"):
         recipe = resolve(f"{folder}:{choice}", store.snapshot())
-        network = runtimes._torch_network(recipe, "cpu")
+        network = loading._torch_network(recipe, "cpu")
         padded = recipe.around(network, compiled_file(recipe).parent, gpu=True).encode(CAPTIONS)
         np.testing.assert_allclose(padded, recipe.load(CPU).encode(CAPTIONS), atol=1e-4)
 

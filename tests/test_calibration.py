@@ -4,10 +4,10 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from hmfs.featurestore import HmfsError
-from hmfs.heads.blending import blend
 from hmfs.heads.evaluation.metrics import auroc
 from hmfs.heads.link import softmax, to_logits
 from hmfs.heads.thresholds import choose_threshold
+from hmfs.heads.training.blending import blend
 
 SCORED = st.lists(st.tuples(st.integers(0, 1), st.integers(1, 20)), min_size=2, max_size=40)
 

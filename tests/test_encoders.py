@@ -10,13 +10,15 @@ from kit import draw_memes, put
 from libraries import BUILT_IN_WAYS
 from PIL import Image
 
-from hmfs.encoders import Hardware, NewMeme, embed, embedding, encode, gate, runtimes
+from hmfs.encoders import Hardware, NewMeme, embed, encode
 from hmfs.encoders.catalogue import BUILT_IN, encoder_of
-from hmfs.encoders.compiled import compiled_file
-from hmfs.encoders.gate import cosines
-from hmfs.encoders.paths import CPU_PATHS
+from hmfs.encoders.jobs import embedding
+from hmfs.encoders.jobs.running import encode_all
 from hmfs.encoders.pretrained import CLIP, CLIP_TEXT, DISTILBERT, PRETRAINED, RESNET50, VIT, XLNET
-from hmfs.encoders.running import encode_all
+from hmfs.encoders.runtimes import gate, loading
+from hmfs.encoders.runtimes.compiled import compiled_file
+from hmfs.encoders.runtimes.gate import cosines
+from hmfs.encoders.runtimes.paths import CPU_PATHS
 from hmfs.featurestore import Feature, HmfsError, ingest
 from hmfs.featurestore.arrays import to_matrix
 from hmfs.queries import sql
@@ -164,7 +166,7 @@ def test_a_less_exact_path_must_be_clearly_quicker(seconds, worth, tmp_path, mon
 def test_fp32_stands_in_only_where_it_matches(store, memes, monkeypatch, caplog):
     half = replace(DISTILBERT, precision="fp16")
     with monkeypatch.context() as as_on_a_gpu:
-        as_on_a_gpu.setattr(runtimes, "can_run", lambda *_: True)
+        as_on_a_gpu.setattr(loading, "can_run", lambda *_: True)
         as_on_a_gpu.setitem(CPU_PATHS, "fp16", CPU_PATHS["fp32"])
         embed(store, half.feature, device="cpu")
     put(store, {"id": ["new"], "text": ["more"]})
@@ -180,7 +182,7 @@ def test_fp32_stands_in_only_where_it_matches(store, memes, monkeypatch, caplog)
 @pytest.mark.parametrize("recipe", [VIT, DISTILBERT, XLNET, CLIP_TEXT], ids=lambda r: r.name)
 def test_the_gpus_batching_and_half_precision_stay_inside_the_gate(recipe):
     device = Hardware().device  # Where there is no GPU, the same code runs on the CPU.
-    network = runtimes._torch_network(replace(recipe, precision="fp16"), device)
+    network = loading._torch_network(replace(recipe, precision="fp16"), device)
     inputs = inputs_for(recipe)[:5]
     half = recipe.around(network, compiled_file(recipe).parent, gpu=True).encode(inputs)
     assert cosines(half, recipe.load(CPU).encode(inputs)).min() >= gate.STAND_IN

@@ -8,10 +8,11 @@ import pytest
 from hosting import hosting, picture, stay_on_loopback, table
 from toys import Toy
 
-from hmfs.encoders import Model, NewMeme, embed, encode, worker
+from hmfs.encoders import Model, NewMeme, embed, encode
 from hmfs.encoders.catalogue import BUILT_IN
 from hmfs.encoders.encoder import Stages
 from hmfs.encoders.hardware import Hardware
+from hmfs.encoders.jobs import worker
 from hmfs.featurestore import HmfsError, ingest, refresh, status
 from hmfs.featurestore.fingerprints import MAX_IMAGE_BYTES
 from hmfs.featurestore.remote import web

@@ -7,8 +7,8 @@ from drawn_task import QUICK, SCRATCH, draw_task
 from narrow import narrow_hub, narrow_towers  # noqa: F401
 from PIL import Image
 
-from hmfs.encoders.networks import load_model
 from hmfs.encoders.pretrained import DISTILBERT, ROBERTA, VIT
+from hmfs.encoders.runtimes.networks import load_model
 from hmfs.featurestore import Store
 from hmfs.heads import finetune, predict
 from hmfs.heads.endtoend import machine, scratch

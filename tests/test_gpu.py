@@ -14,12 +14,14 @@ import torch
 from kit import draw_memes
 from PIL import Image
 
-from hmfs.encoders import Hardware, ImageRecipe, NewMeme, embed, encode, gate, runtimes, worker
-from hmfs.encoders.gate import cosines
-from hmfs.encoders.gpu import OnDevice
-from hmfs.encoders.thumbnails import THUMBNAILS
+from hmfs.encoders import Hardware, ImageRecipe, NewMeme, embed, encode
+from hmfs.encoders.jobs import worker
+from hmfs.encoders.jobs.running import Meme, Running
 from hmfs.encoders.pretrained import CLIP, DISTILBERT, PRETRAINED, RESNET50, VIT
-from hmfs.encoders.running import Meme, Running
+from hmfs.encoders.runtimes import gate, loading
+from hmfs.encoders.runtimes.gate import cosines
+from hmfs.encoders.runtimes.gpu import OnDevice
+from hmfs.encoders.thumbnails import THUMBNAILS
 from hmfs.featurestore import HmfsError, Store, ingest
 from hmfs.featurestore.arrays import to_matrix
 from hmfs.queries import sql
@@ -92,7 +94,7 @@ def test_the_quick_scaling_is_pillows_but_for_rounding(recipe):
 def test_every_model_that_is_halved_throughout_runs_so(recipe, tiny_models):
     inputs = PICTURES[:1] if recipe.reads == "image" else ["a caption", "and a longer caption"]
     exact, half = (
-        runtimes.load_torch(replace(recipe, precision=precision), Hardware()).encode(inputs)
+        loading.load_torch(replace(recipe, precision=precision), Hardware()).encode(inputs)
         for precision in ("fp32", "fp16")
     )
     assert half.dtype == np.float32

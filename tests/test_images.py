@@ -12,8 +12,8 @@ from PIL import Image, ImageFile
 
 from hmfs.encoders.images import decode
 from hmfs.featurestore.errors import BadImage
-from hmfs.featurestore.images import read_image
 from hmfs.featurestore.fingerprints import MAX_IMAGE_BYTES
+from hmfs.featurestore.images import read_image
 
 FORMATS = ["JPEG", "PNG", "WEBP", "GIF", "AVIF", "HEIF", "BMP", "TIFF"]
 

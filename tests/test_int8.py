@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from hmfs.encoders import Hardware
-from hmfs.encoders.cpu import Compiled, openvino
-from hmfs.encoders.int8 import compress_weights
-from hmfs.encoders.smoothing import smooth
+from hmfs.encoders.runtimes.cpu import Compiled, openvino
+from hmfs.encoders.runtimes.int8 import compress_weights
+from hmfs.encoders.runtimes.smoothing import smooth
 
 WIDTH = 256
 RANDOM = np.random.default_rng(0)

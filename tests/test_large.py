@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 from kit import put
 from toys import Toy, vector_of
 
-from hmfs.encoders import embed, job, worker
+from hmfs.encoders import embed
+from hmfs.encoders.jobs import job, worker
 from hmfs.featurestore import HmfsError, Store, ingest, memes, values
 from hmfs.featurestore.arrays import to_matrix, to_vectors
 from hmfs.featurestore.journal import Journal, entries

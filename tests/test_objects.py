@@ -12,13 +12,14 @@ from fitted import fill
 from kit import draw_memes, put
 from PIL import Image
 
-from hmfs.encoders import Hardware, Model, NewMeme, embed, encode, gate
+from hmfs.encoders import Hardware, Model, NewMeme, embed, encode
 from hmfs.encoders.catalogue import BUILT_IN
-from hmfs.encoders.compiled import compiled_file
 from hmfs.encoders.objects import DESCRIPTION, DETR
 from hmfs.encoders.objects.detecting import SIDES, Candidates, Detector
 from hmfs.encoders.objects.detr import scaled_size
 from hmfs.encoders.pretrained import DISTILBERT, VIT
+from hmfs.encoders.runtimes import gate
+from hmfs.encoders.runtimes.compiled import compiled_file
 from hmfs.featurestore import ingest
 from hmfs.heads import find_head
 from hmfs.queries import sql

@@ -8,8 +8,8 @@ from libraries import BUILT_IN_WAYS
 
 from hmfs.encoders import Hardware
 from hmfs.encoders.catalogue import find_encoder
-from hmfs.encoders.gate import cosines
 from hmfs.encoders.images import decode
+from hmfs.encoders.runtimes.gate import cosines
 
 pytestmark = pytest.mark.real
 

@@ -19,9 +19,10 @@ from kit import draw_memes, put
 from PIL import Image
 from toys import Toy
 
-from hmfs.encoders import embed, ray_cluster
+from hmfs.encoders import embed
+from hmfs.encoders.cluster import starting
+from hmfs.encoders.cluster.starting import Shape, shape_for
 from hmfs.encoders.pretrained import VIT
-from hmfs.encoders.ray_cluster import Shape, shape_for
 from hmfs.encoders.thumbnails import THUMBNAILS
 from hmfs.featurestore import HmfsError, Store, ingest
 from hmfs.featurestore.journal import Journal
@@ -60,7 +61,7 @@ def test_a_missing_extra_and_a_chosen_card_are_named(store, monkeypatch):
     captions(store, 1)
     with pytest.raises(HmfsError, match="Use --device cuda, not cuda:1"):
         embed(store, WORDS, ray="local", device="cuda:1")
-    monkeypatch.setattr(ray_cluster, "find_spec", lambda name: None)
+    monkeypatch.setattr(starting, "find_spec", lambda name: None)
     with pytest.raises(HmfsError, match=r"pip install 'hmfs\[ray\]'"):
         embed(store, WORDS, ray="local")
 
@@ -170,7 +171,7 @@ class TestTwoNodes:
             "HMFS_CACHE": cache,
         }.items():
             own_ray.setenv(name, value)
-        with ray_cluster.on_loopback():
+        with starting.on_loopback():
             from ray.cluster_utils import Cluster
 
             cluster = Cluster()
@@ -239,7 +240,7 @@ class TestTwoNodes:
         monkeypatch.chdir(tmp_path)
         Image.new("RGB", (4, 4)).save("a.png")
         put(store, {"id": ["a"], "text": ["first"], "image": ["/proc/self/cwd/a.png"]})
-        with ray_cluster.connected(address):
+        with starting.connected(address):
             with pytest.raises(HmfsError, match=r"Ray node .* cannot read /proc/self/cwd/a\.png"):
                 embed(store, PIXELS, ray=address)
             assert len(sql(store, "FROM failures")) == 0

@@ -18,10 +18,10 @@ from hmfs.featurestore import (
     ingest,
     label_choices,
     review,
-    review_files,
     status,
     undo_review,
 )
+from hmfs.featurestore.reviews import files as review_files
 from hmfs.heads import Run
 from hmfs.queries import Database, delete
 

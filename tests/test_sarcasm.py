@@ -15,7 +15,7 @@ from hmfs.heads.endtoend.inputs import sized
 from hmfs.heads.endtoend.model import Meme
 from hmfs.heads.endtoend.sarcasm import SarcasmFusion
 from hmfs.heads.estimators.loop import State, to_tensors
-from hmfs.heads.plan import Options
+from hmfs.heads.training.plan import Options
 from hmfs.queries import Database
 
 CPU = torch.device("cpu")

@@ -9,9 +9,10 @@ from fitted import fill
 from kit import put
 
 from hmfs.featurestore import paged
-from hmfs.heads import Run, ensemble, evaluate, fit, folds, predict
+from hmfs.heads import Run, ensemble, evaluate, fit, predict
 from hmfs.heads.estimators import components, loop, trees
-from hmfs.heads.folds import lone_fold, make_folds
+from hmfs.heads.training import folds
+from hmfs.heads.training.folds import lone_fold, make_folds
 from hmfs.queries import sql
 
 QUICK = {"mlp": {"epochs": 2}, "rgcl": {"epochs": 2}, "hierarchical": {"epochs": 2}}
@@ -159,7 +160,7 @@ def test_long_results_are_printed_in_parts_and_read_as_one(store, hmfs, monkeypa
     commands = [["predict", "run", "--where", "true", *extra] for extra in ([], ["--json"])]
     whole = [hmfs(*command).out.replace("─", "").split() for command in commands]
     monkeypatch.setattr("hmfs.cli.output._ROWS_AT_ONCE", 7)
-    monkeypatch.setattr("hmfs.heads.predictions._MADE_AT_ONCE", 9)
+    monkeypatch.setattr("hmfs.heads.predicting.predictions._MADE_AT_ONCE", 9)
     assert [hmfs(*command).out.replace("─", "").split() for command in commands] == whole
     predictions = predict(store, "run", where="true")
     assert json.loads("".join(whole[1])) == [each.to_json() for each in predictions]

@@ -19,11 +19,11 @@ import torch
 from kit import put
 
 from hmfs.encoders import Hardware, NewMeme, embed, encode, new_memes
-from hmfs.encoders.compiled import compiled_file
 from hmfs.encoders.objects import YOLO, yolo
 from hmfs.encoders.objects.checkpoints import contained
 from hmfs.encoders.objects.detecting import SIDES, overlaps
-from hmfs.encoders.runtimes import load_torch
+from hmfs.encoders.runtimes.compiled import compiled_file
+from hmfs.encoders.runtimes.loading import load_torch
 from hmfs.featurestore import HmfsError
 from hmfs.queries import sql
 

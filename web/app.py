@@ -10,7 +10,7 @@ from fastapi.staticfiles import StaticFiles
 from starlette.types import ASGIApp
 
 from ..featurestore import StoreLike
-from ..heads.scoring import RunLike
+from ..heads.predicting.scoring import RunLike
 from . import browsing, pictures, reviewing, scoring
 from .answers import explain_errors
 from .guard import PAGE, Access, Guard

@@ -14,8 +14,8 @@ from ..featurestore.columns import SCHEMA
 from ..featurestore.hierarchy import Hierarchy
 from ..heads import Run, evaluate
 from ..heads.evaluation.metrics import TITLES
-from ..heads.explain import explain
-from ..heads.inputs import recorded_inputs, stored_part
+from ..heads.predicting.explain import explain
+from ..heads.predicting.inputs import recorded_inputs, stored_part
 from ..queries.projection import project
 from .answers import Answer
 from .limits import MAX_CONDITION, MAX_RUNS_COMPARED

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..featurestore.errors import message_for
 from ..heads import fit
-from ..heads.refit import refit
+from ..heads.training.refit import refit
 
 
 def main(store: str, run: str) -> None:

@@ -15,7 +15,7 @@ from ..featurestore import Snapshot, Store
 from ..featurestore.arrays import Column, mask, positions
 from ..featurestore.columns import IMAGE_HASH
 from ..heads import Run
-from ..heads.known_scores import KnownScores
+from ..heads.predicting.known_scores import KnownScores
 from ..queries import Database, Sandbox
 
 T = TypeVar("T")

@@ -12,9 +12,9 @@ from .. import heads, queries
 from ..featurestore import HmfsError
 from ..featurestore.views import literal
 from ..heads import Run
-from ..heads.given import given_memes
-from ..heads.predict import predict_new
-from ..heads.predictions import Prediction
+from ..heads.predicting.given import given_memes
+from ..heads.predicting.predict import predict_new
+from ..heads.predicting.predictions import Prediction
 from .answers import Answer
 from .limits import MAX_CONDITION, MAX_NEIGHBOURS
 from .live import View

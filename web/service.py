@@ -19,9 +19,9 @@ from ..featurestore.progress import log
 from ..featurestore.views import ROW
 from ..heads import Run
 from ..heads.endtoend.outputs import is_network
-from ..heads.inputs import stored_part
-from ..heads.predict import predict_new
-from ..heads.scoring import RunLike, find_run, is_exported
+from ..heads.predicting.inputs import stored_part
+from ..heads.predicting.predict import predict_new
+from ..heads.predicting.scoring import RunLike, find_run, is_exported
 from .lanes import Lane
 from .limits import Limits
 from .live import Live, Memo, View

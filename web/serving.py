@@ -8,7 +8,7 @@ from contextlib import suppress
 import uvicorn
 
 from ..featurestore import HmfsError, StoreLike
-from ..heads.scoring import RunLike
+from ..heads.predicting.scoring import RunLike
 from .app import create_app
 from .guard import Access
 from .limits import MAX_CONNECTIONS, Limits

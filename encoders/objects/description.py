@@ -80,7 +80,7 @@ class _Writer:
         import torch
         from tokenizers import Tokenizer
 
-        from ..networks import load_model
+        from ..runtimes.networks import load_model
 
         whole: Any = load_model(recipe)
         self._model, self._most = whole.model.text_model, recipe.max_tokens

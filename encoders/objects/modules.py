@@ -4,8 +4,8 @@ from typing import Any
 
 import torch
 
-from ..networks import load_model
 from ..recipes import Recipe
+from ..runtimes.networks import load_model
 
 _IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
 

@@ -8,8 +8,8 @@ import numpy as np
 from PIL import Image
 from scipy import ndimage
 
-from ..cpu import Compiled
 from ..hardware import Hardware
+from ..runtimes.cpu import Compiled
 from .boxes import Box, box_around
 from .pixels import in_steps, to_input
 

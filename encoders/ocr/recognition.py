@@ -6,8 +6,8 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from ..cpu import Compiled, core
 from ..hardware import Hardware
+from ..runtimes.cpu import Compiled, core
 from .pixels import in_steps, to_input
 
 _HEIGHT, _WIDEST = 48, 3200

@@ -13,9 +13,9 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from ...featurestore import HmfsError
-from ..cpu import Compiled, core, openvino
 from ..encoder import BadInput
 from ..hardware import Hardware
+from ..runtimes.cpu import Compiled, core, openvino
 from .recognition import Reading, line_input
 
 _STROKES = "AveragePool.0"

@@ -127,7 +127,7 @@ def ingest(
     hosts += [str(path) for path in (*sources, folder) if in_bucket(path)]
     plans: list[tuple[Merge, Labels]] = []
 
-    from ..reviewed import require_reviews_kept  # It builds on this package.
+    from ..reviews.reviewed import require_reviews_kept  # It builds on this package.
 
     with intake(store) as job:
         reader = Sources(job, options, allowed_for(job.store.path, hosts), progress)

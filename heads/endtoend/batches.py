@@ -15,7 +15,7 @@ from safetensors import safe_open
 from safetensors.numpy import save
 
 from ...encoders import BadInput, Hardware
-from ...encoders.running import picture_of
+from ...encoders.jobs.running import picture_of
 from ...featurestore.files import replacing
 from ...featurestore.remote.fetching import fetch_ahead
 from ..estimators.loop import Batch, State, Tensors, mixed_precision, to_tensors

@@ -12,7 +12,7 @@ from ...featurestore.errors import BadImage
 from ...featurestore.images import Located, read_image
 from ...queries.pages import PICTURE_PIXELS, check_report, inline_jpeg
 from ..evaluation.pages import write_page
-from ..predict import Prediction
+from ..predicting.predict import Prediction
 from .outputs import Attention
 
 MEMES_SHOWN = 200

@@ -21,15 +21,15 @@ from ...featurestore.refresh import refresh_images
 from ...featurestore.remote.fetching import fetching_once
 from ...featurestore.views import ROW, identifier, literal
 from ...queries import Database
-from ..blending import blend
 from ..ensemble import Ensemble, Member
 from ..evaluation.metrics import auroc
-from ..finishing import FitResult, HeadResult, Learnt, Request, finish
 from ..link import to_probabilities
-from ..plan import Options, split_settings
 from ..settings import Flag, Kind, check_settings
 from ..target import find_target
-from ..training_set import TrainingSet, read_training_set
+from ..training.blending import blend
+from ..training.finishing import FitResult, HeadResult, Learnt, Request, finish
+from ..training.plan import Options, split_settings
+from ..training.training_set import TrainingSet, read_training_set
 from .curve import PLOT, Epoch, plot_curve
 from .inputs import network_feature, offer_of, sized
 from .job import Job

@@ -12,7 +12,7 @@ from ...featurestore import Feature, HmfsError
 from ...featurestore.texts import OF_COLUMN
 from ...featurestore.views import identifier
 from ...queries import Database
-from ..plan import Options
+from ..training.plan import Options
 from .model import Model, Offer
 from .outputs import NETWORK
 

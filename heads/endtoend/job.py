@@ -14,10 +14,10 @@ from ...featurestore import Feature, HmfsError, Progress
 from ...featurestore.arrays import positions
 from ...featurestore.progress import log
 from ...queries import Database
-from ..crossfit import Examples
 from ..estimators.loop import learnt, restore
 from ..link import indicators, varies
-from ..training_set import TrainingSet, count_left_out, spelt
+from ..training.crossfit import Examples
+from ..training.training_set import TrainingSet, count_left_out, spelt
 from .batches import Cache, opened, prepared, window
 from .forecast import duration, try_out
 from .machine import Machine

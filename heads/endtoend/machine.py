@@ -55,7 +55,7 @@ def _fast_half(device: torch.device) -> torch.dtype | None:
     if device.type == "cuda":
         native = torch.cuda.is_bf16_supported(including_emulation=False)
         return torch.bfloat16 if native else torch.float16
-    from ...encoders.cpu import has_bf16
+    from ...encoders.runtimes.cpu import has_bf16
 
     return torch.bfloat16 if device.type == "cpu" and has_bf16() else None
 

@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 
 from ...encoders import NewMeme
+from ...encoders.jobs.running import Meme as Input
 from ...encoders.new_memes import as_input, encode_values
-from ...encoders.running import Meme as Input
 from ...featurestore import Feature
 from ...featurestore.texts import as_text
 from ...queries import Database

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from ...encoders.catalogue import encoder_of, find_encoder
-from ...encoders.networks import library_tokenizer, load_model
+from ...encoders.runtimes.networks import library_tokenizer, load_model
 from ...featurestore import Feature, HmfsError
 from ..estimators.loop import Tensors
 from ..settings import Kind, one_of, whole

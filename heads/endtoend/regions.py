@@ -12,8 +12,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from ...encoders import TextRecipe
-from ...encoders.networks import load_model, load_tokenizer
 from ...encoders.recipes import Recipe
+from ...encoders.runtimes.networks import load_model, load_tokenizer
 from ...encoders.weights import current_revision, fetch_weights, read_config
 from ...featurestore import HmfsError
 from ...featurestore.progress import log

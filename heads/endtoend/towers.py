@@ -77,7 +77,7 @@ class Tower(Side):
     """The layers that do not learn run once for each meme, and their output replaces the input."""
 
     def __init__(self, recipe: ImageRecipe | TextRecipe, settings: Pretrained) -> None:
-        from ...encoders.networks import load_model
+        from ...encoders.runtimes.networks import load_model
 
         super().__init__()
         model = load_model(recipe)
@@ -145,7 +145,7 @@ class ImageTower(Tower):
 
 class TextTower(Tower):
     def __init__(self, recipe: TextRecipe, settings: Pretrained) -> None:
-        from ...encoders.networks import load_tokenizer
+        from ...encoders.runtimes.networks import load_tokenizer
 
         super().__init__(recipe, settings)
         self.tokenizer = load_tokenizer(recipe)

@@ -9,10 +9,10 @@ from torch import Tensor
 
 from ...featurestore import HmfsError, Progress
 from ...featurestore.progress import log
-from ..crossfit import Examples
 from ..estimators.loop import Schedule, Tensors, learnt, mixed_precision, to_tensors, train
 from ..evaluation.metrics import auroc
 from ..link import cross_entropy, indicators, priors, targets, to_probabilities, varies
+from ..training.crossfit import Examples
 from .batches import Cache, Epochs
 from .checkpoints import Checkpoint, read_tensors, write_tensors
 from .curve import Epoch

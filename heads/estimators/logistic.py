@@ -7,9 +7,9 @@ import numpy as np
 
 from ...featurestore.paged import Paged
 from ..evaluation.metrics import auroc
-from ..folds import make_folds
 from ..link import indicators, is_lists, priors, to_probabilities
 from ..settings import POSITIVE
+from ..training.folds import make_folds
 from .base import Head, SearchSpace
 from .components import principal_axes
 

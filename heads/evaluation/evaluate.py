@@ -12,8 +12,8 @@ import numpy as np
 from ...featurestore import HmfsError, Progress, StoreLike, no_progress
 from ...featurestore.columns import FILES
 from ...featurestore.reading.splits import split_named
+from ..predicting.scoring import RunLike, find_run, is_exported, whole_split, with_threshold
 from ..run import Run
-from ..scoring import RunLike, find_run, is_exported, whole_split, with_threshold
 from .compare import compare
 from .metrics import measure
 from .prevalence import at_prevalence

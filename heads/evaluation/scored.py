@@ -13,8 +13,8 @@ import pyarrow as pa
 from ...featurestore import HmfsError, Progress
 from ...featurestore.columns import FILES
 from ..link import Edges, indicators
+from ..predicting.scoring import read_memes
 from ..run import Run
-from ..scoring import read_memes
 from ..target import all_classes, find_hierarchy, to_y
 from .metrics import Estimates, Metric, estimate, measure
 
@@ -72,7 +72,7 @@ def slice_column(position: int) -> str:
 def score_split(
     db: Database, run: Run, split: str, where: str | None, by: Sequence[str], progress: Progress
 ) -> Scored:
-    from ...queries.groups import find_groups, occurs_in, read_identities
+    from ...queries.reposts.groups import find_groups, occurs_in, read_identities
 
     columns = list(dict.fromkeys(["id", "image", "text", FILES, run.target]))
     expressions = {slice_column(position): sql for position, sql in enumerate(by)}

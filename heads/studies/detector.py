@@ -2,8 +2,8 @@
 
 from typing import Any, cast
 
+from ...encoders.jobs.versions import configure
 from ...encoders.objects import YOLO
-from ...encoders.versions import configure
 from ...featurestore import HmfsError, Snapshot
 
 CROPS, STAND_IN = "vit_yolo", "vit_detr"

@@ -1,0 +1,1 @@
+"""The embed job's workers on a Ray cluster."""

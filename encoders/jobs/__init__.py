@@ -1,0 +1,1 @@
+"""The embed job: from a request, through its workers, to a commit."""

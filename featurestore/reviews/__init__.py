@@ -1,0 +1,1 @@
+"""Labels that people give one meme at a time."""

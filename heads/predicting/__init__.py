@@ -1,0 +1,1 @@
+"""From a run and some memes to their scores."""

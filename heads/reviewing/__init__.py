@@ -1,0 +1,1 @@
+"""Which memes to review next, and what the reviews say of the rest."""

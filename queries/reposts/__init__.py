@@ -1,0 +1,1 @@
+"""Which memes are reposts of one another, and which share a template or a caption."""
