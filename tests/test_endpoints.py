@@ -78,14 +78,14 @@ def test_captions_go_in_batches_and_only_once(store, service):
     add(store, [f"caption {n}" for n in range(299)])
     [result] = embed(store, "openai:Small-3").features
     assert (result.name, result.computed) == ("openai_small_3", 300)
-    assert sorted(len(body["input"]) for *_, body in service.requests) == [1, 1, 43, 128, 128]
+    assert sorted(len(body["input"]) for *_, body in service.requests) == [1, 44, 128, 128]
     sent = {(path, key, body["model"]) for path, key, body in service.requests}
     assert sent == {("/v1/embeddings", f"Bearer {KEY}", "Small-3")}
     stored = sql(store, "SELECT text, openai_small_3 FROM memes")
     expected = [vector_of(text) for text in stored["text"].to_pylist()]
     np.testing.assert_array_equal(to_matrix(stored["openai_small_3"]), expected)
     assert embed(store, "openai:Small-3").computed == embed(store, result.name).computed == 0
-    assert len(service.requests) == 5
+    assert len(service.requests) == 4
 
 
 def test_empty_and_long_captions_stay_inside_the_limits(store, service):
