@@ -47,7 +47,8 @@ class Snapshot:
     @cached_property
     def committed(self) -> datetime:
         """When the commit was made."""
-        return self.dataset.get_version()["timestamp"].astimezone(UTC)
+        when: Any = self.dataset.get_version()["timestamp"]
+        return when.astimezone(UTC)
 
     @cached_property
     def unreviewed(self) -> "Snapshot":

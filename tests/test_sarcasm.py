@@ -175,11 +175,11 @@ def test_batches_by_length_show_each_meme_once_with_little_padding(tmp_path):
 
 def test_a_large_train_gets_fewer_epochs_and_more_folds_unless_they_are_set():
     def schedule(train, given=()):
-        model, options = sized(SarcasmFusion(), Options(), given, train)
+        model, options = sized(SarcasmFusion(), Options(folds=3), given, train)
         return model.epochs, options.folds
 
     assert [schedule(n) for n in (3000, 19_816, 10**6)] == [(8, 5), (2, 9), (2, 20)]
-    assert schedule(19_816, {"epochs", "folds"}) == (8, 5)
+    assert schedule(19_816, {"epochs", "folds"}) == (8, 3)
 
 
 @narrow

@@ -51,7 +51,8 @@ def _peaks(model: Any, sources: list[Any], examples: Sequence[Any]) -> list[np.n
         shape = source.get_partial_shape()
         widths.append(shape[len(shape) - 1].get_length())
         largest.append(ops.reduce_max(ops.absolute(source), list(range(len(shape) - 1))))
-    probe = openvino.Model([ops.concat(largest, 0)], model.get_parameters())
+    new_model: Any = openvino.Model  # Its stub cannot be called.
+    probe = new_model([ops.concat(largest, 0)], model.get_parameters())
     measure = Compiled(probe, "fp32", Hardware(few=True))
     return np.split(np.max([measure(*x) for x in examples], axis=0), np.cumsum(widths)[:-1])
 
