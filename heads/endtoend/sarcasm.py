@@ -177,7 +177,8 @@ class SarcasmFusion(Pretrained):
     batch_size: Count = 32
     learning_rate: Positive = 5e-4
 
-    top_layers = 6
+    top_layers = 12
+    top_rate = 7e-5
     enough = 36_000
 
     def chosen(self) -> list[str]:

@@ -40,6 +40,7 @@ class Pretrained(Model):
 
     smaller: ClassVar[str] = "tune=top --set layers=1"
     top_layers: ClassVar[int] = 2
+    top_rate: ClassVar[float] = _RATES["top"]
 
     def suited_to(self, device: torch.device) -> Self:
         cuda = device.type == "cuda"
@@ -49,7 +50,7 @@ class Pretrained(Model):
             self,
             tune=tune,
             layers=self.layers or (self.top_layers if tune == "top" else None),
-            tower_rate=self.tower_rate or _RATES[tune],
+            tower_rate=self.tower_rate or (self.top_rate if tune == "top" else _RATES[tune]),
             max_tokens=self.max_tokens or 128,
         )
 
