@@ -117,7 +117,8 @@ def test_each_way_of_tuning_moves_its_own_weights():
         return {name for name, weight in weights if weight.requires_grad}
 
     assert moving(tune="frozen") == set()
-    assert {name[:7] for name in moving()} == {"upper.0", "upper.1"}
+    assert {name[:7] for name in moving()} == {"upper.0"}
+    assert {name[:7] for name in moving(layers=2)} == {"upper.0", "upper.1"}
     assert {name.split(".", 2)[2] for name in moving(tune="lora")} == {
         f"{linear}.{factor}.weight" for linear in ("query", "value") for factor in ("down", "up")
     }
