@@ -19,7 +19,7 @@ from measure import HMFS, cpu_name, run
 from hmfs.featurestore import Store, ingest
 from hmfs.featurestore.views import literal
 from hmfs.heads import runs
-from hmfs.heads.evaluation.metrics import measure
+from hmfs.heads.measuring.metrics import measure
 from hmfs.queries import Database
 
 

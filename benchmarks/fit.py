@@ -17,7 +17,7 @@ from measure import HMFS, cpu_name, run
 
 from hmfs.featurestore import Store
 from hmfs.heads import Run
-from hmfs.heads.evaluation.metrics import auroc
+from hmfs.heads.measuring.metrics import auroc
 from hmfs.queries import Database, read_matrix
 
 FEATURES = ["distilbert", "roberta"]

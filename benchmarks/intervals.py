@@ -5,7 +5,7 @@ python benchmarks/intervals.py
 
 import numpy as np
 
-from hmfs.heads.evaluation.metrics import estimate
+from hmfs.heads.measuring.metrics import estimate
 
 DRAWS = 1000
 # Distinct memes, the classes' shares, how far apart the classes score, and whether memes recur.

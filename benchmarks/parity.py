@@ -18,9 +18,9 @@ from measure import cpu_name
 
 from hmfs.encoders import Hardware
 from hmfs.encoders.catalogue import find_encoder
+from hmfs.encoders.encoder import encode_all
 from hmfs.encoders.images import decode
-from hmfs.encoders.jobs.running import encode_all
-from hmfs.encoders.pretrained import PRETRAINED
+from hmfs.encoders.pretrained import ENCODERS
 from hmfs.encoders.recipes import Recipe
 from hmfs.encoders.runtimes.gate import MEAN, WORST, cosines
 from hmfs.encoders.runtimes.loading import can_run
@@ -70,7 +70,7 @@ def compare(recipe: Recipe, memes: list[tuple[Path, str]]) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("encoders", nargs="*", default=[recipe.name for recipe in PRETRAINED])
+    parser.add_argument("encoders", nargs="*", default=[recipe.name for recipe in ENCODERS])
     parser.add_argument("--memes", type=int, default=500)
     arguments = parser.parse_args()
     memes = sample(arguments.data, arguments.memes)

@@ -20,9 +20,9 @@ from hmfs.encoders import embed
 from hmfs.featurestore import ingest
 from hmfs.featurestore.views import literal
 from hmfs.heads import Run, fit
-from hmfs.heads.evaluation.metrics import measure
 from hmfs.heads.link import lifted
-from hmfs.heads.training.folds import make_folds
+from hmfs.heads.measuring.folds import make_folds
+from hmfs.heads.measuring.metrics import measure
 from hmfs.queries import Database, read_matrix
 
 

@@ -12,8 +12,8 @@ from .output import print_json, print_table, progress_bars, say, warn
 
 if TYPE_CHECKING:
     from ..heads import FitResult
-    from ..heads.evaluation.metrics import Metric
     from ..heads.evaluation.results import Difference, Evaluation
+    from ..heads.measuring.metrics import Metric
 
 
 def share(text: str) -> float:
@@ -87,7 +87,7 @@ def evaluate(
 
 
 def print_metrics(metrics: Mapping[str, Metric], title: str | None = None) -> None:
-    from ..heads.evaluation.metrics import TITLES
+    from ..heads.measuring.metrics import TITLES
 
     rows = [(TITLES[name], str(each), f"{each.constant:.3f}") for name, each in metrics.items()]
     print_table(["metric", "value (95% interval)", "constant guess"], rows, title)
@@ -157,7 +157,7 @@ def _brief(metric: Metric) -> str:
 def _print_parts(
     heading: str, parts: Sequence[tuple[str, int, Mapping[str, Metric]]], names: Sequence[str]
 ) -> None:
-    from ..heads.evaluation.metrics import TITLES
+    from ..heads.measuring.metrics import TITLES
 
     if parts:
         say()
@@ -166,7 +166,7 @@ def _print_parts(
 
 
 def _print_differences(result: Evaluation) -> None:
-    from ..heads.evaluation.metrics import TITLES
+    from ..heads.measuring.metrics import TITLES
 
     def cells(found: Difference) -> tuple[str, str]:
         return f"{found.value:+.3f} ({found.low:+.3f} to {found.high:+.3f})", found.verdict

@@ -4,14 +4,12 @@ from typing import Annotated
 
 import typer
 
+from ..heads.endtoend import BUILT_IN
 from .fit import NameOption, SeedOption, TargetOption, print_fit, print_outcome
 from .options import JsonOption, StoreOption, WhereOption, parse_settings
 from .output import print_json, progress_bars, say
 
-_MODELS = (
-    "vit-roberta, cnn-gru, self-attention, cross-attention, visualbert, uniter, mmbt, oscar, "
-    "vilbert, lxmert, prompthate, sarcasm-fusion or text."
-)
+_MODELS = f"One of: {', '.join(BUILT_IN)}."
 _SETTINGS = "The model's (epochs=3, tune=lora, batch_size=8) or the run's (class_weight=balanced)."
 _BLENDING = "blend=search, rules=true, precision=0.9, recall=0.9 or class_weight=balanced."
 

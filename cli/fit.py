@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from ..heads.estimators import BUILT_IN
 from .evaluate import how_decided, print_metrics
 from .options import JsonOption, StoreOption, WhereOption, parse_settings
 from .output import print_json, print_table, progress_bars, say
@@ -13,10 +14,7 @@ from .output import print_json, print_table, progress_bars, say
 if TYPE_CHECKING:
     from ..heads import FitResult, RunSummary
 
-_HEADS = (
-    "auto, logistic, kernel, knn, xgboost, mlp, concat, mean, gated, align, cross, rgcl, "
-    "hierarchical, momenta, or module:Name. Several, with commas, are blended."
-)
+_HEADS = f"auto, {', '.join(BUILT_IN)}, or module:Name. Several, with commas, are blended."
 _SETTINGS = "A head's setting (max_depth=4) or the run's (precision=0.9, class_weight=balanced)."
 
 TargetOption = Annotated[str, typer.Option(metavar="COLUMN", help="What to predict.")]
@@ -101,7 +99,7 @@ def runs(store: StoreOption = None, as_json: JsonOption = False) -> None:
 
 
 def _chief(run: RunSummary, named: bool) -> str:
-    from ..heads.evaluation.metrics import TITLES
+    from ..heads.measuring.metrics import TITLES
 
     name, metric = next(iter(run.metrics.items()))
     return f"{TITLES[name]} " * named + f"{metric} on {run.scored_on}"

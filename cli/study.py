@@ -74,7 +74,7 @@ def _numbers(text: str) -> list[int]:
 
 
 def _print_study(result: StudyResult) -> None:
-    from ..heads.evaluation.metrics import TITLES
+    from ..heads.measuring.metrics import TITLES
 
     arms = result.arms
     columns = {

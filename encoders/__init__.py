@@ -1,8 +1,8 @@
 """Encoders turn memes into features: recipes, decoding, runtimes and the embed job."""
 
+from .embedding import EmbedResult, FeatureResult, embed, make_thumbnails
 from .encoder import BadInput, Encoder, Model
 from .hardware import Hardware
-from .jobs.embedding import EmbedResult, FeatureResult, embed, make_thumbnails
 from .listing import list_encoders
 from .new_memes import Encoded, NewMeme, encode
 from .recipes import ImageRecipe, TextRecipe

@@ -3,18 +3,31 @@
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import fields, replace
+from importlib import import_module
 from importlib.metadata import EntryPoint, entry_points
+from pathlib import Path
 from typing import Any
 
 from ..featurestore import Feature, HmfsError, unknown
 from .encoder import Encoder
-from .objects import OBJECTS
-from .ocr import OCR
-from .pretrained import PRETRAINED
 
 DEFAULT = ("siglip2", "siglip2_text")
-BUILT_IN: dict[str, Encoder] = {encoder.name: encoder for encoder in (*PRETRAINED, OCR, *OBJECTS)}
 ENTRY_POINTS = "hmfs.encoders"
+
+
+def built_in(folder: Path) -> dict[str, Encoder]:
+    """Those that a module or a package of this folder lists, in a line that starts `ENCODERS =`.
+
+    The other modules are read and not imported, since some of them need PyTorch.
+    """
+    sources = {file.stem: file for file in sorted(folder.glob("[a-z]*.py"))}
+    sources |= {file.parent.name: file for file in sorted(folder.glob("*/__init__.py"))}
+    listing = [name for name, file in sources.items() if b"\nENCODERS =" in file.read_bytes()]
+    modules = (import_module(f".{name}", __package__) for name in listing)
+    return {encoder.name: encoder for module in modules for encoder in module.ENCODERS}
+
+
+BUILT_IN = built_in(Path(__file__).parent)
 
 
 def encoder_names() -> list[str]:

@@ -2,9 +2,11 @@
 
 import json
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, fields, replace
 from typing import Any, ClassVar, Self
 
+import numpy as np
 import pyarrow as pa
 
 from ..featurestore import Feature
@@ -37,6 +39,14 @@ class Model:
     workers: int = 1
     """How many threads may call it at once."""
     stages: Stages | None = None
+
+
+def encode_all(model: Model, inputs: Sequence[Any]) -> np.ndarray:
+    """The vectors of inputs that are known to be good."""
+    size = min(model.batch_size, -(-len(inputs) // model.workers))
+    batches = (inputs[start : start + size] for start in range(0, len(inputs), size))
+    with ThreadPoolExecutor(model.workers) as pool:
+        return np.concatenate(list(pool.map(model.encode, batches)))
 
 
 @dataclass(frozen=True, kw_only=True)

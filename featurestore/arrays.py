@@ -73,6 +73,15 @@ def to_matrix(vectors: Column) -> np.ndarray:
     return matrix
 
 
+def lengths(matrix: np.ndarray) -> np.ndarray:
+    """Of each row, and never zero, so that it can be divided by."""
+    return np.sqrt(np.vecdot(matrix, matrix)).clip(1e-30)
+
+
+def unit(matrix: np.ndarray) -> np.ndarray:
+    return matrix / lengths(matrix)[:, None]
+
+
 def _whole(column: Column) -> pa.Array:
     if not isinstance(column, pa.ChunkedArray):
         return column

@@ -85,7 +85,7 @@ def _drop(draft: Draft, features: Sequence[Feature]) -> None:
 def _rewrite(draft: Draft, ids: Column) -> None:
     """Writes afresh each fragment that loses rows or has room for its neighbour's."""
     snapshot = draft.snapshot
-    stays = ~mask(pc.is_in(snapshot.memes(["id"])["id"], ids))
+    stays = ~mask(pc.is_in(snapshot.ids, ids))
     groups: list[list[int]] = []
     room = 0
     for index, span in enumerate(snapshot.spans):

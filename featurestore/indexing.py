@@ -9,7 +9,7 @@ import numpy as np
 from lance import LanceDataset
 from lance.commit import CommitConflictError
 
-from .arrays import is_vector, to_matrix
+from .arrays import is_vector, to_matrix, unit
 from .features import Feature
 from .files import remove_tree
 from .fingerprints import digest
@@ -106,8 +106,7 @@ def _centres(sample: np.ndarray, clusters: int) -> np.ndarray:
 
 def _directions(vectors: np.ndarray) -> np.ndarray:
     """Those that have one, at unit length."""
-    lengths = np.linalg.norm(vectors, axis=1)
-    return vectors[lengths > 0] / lengths[lengths > 0, None]
+    return unit(vectors[vectors.any(axis=1)])
 
 
 def _probes(index: VectorIndex, segment: str, clusters: int, queries: np.ndarray) -> int:

@@ -17,8 +17,8 @@ from .columns import FILES, INTERNAL
 from .errors import HmfsError, unknown
 from .features import Feature
 from .memory import memory_limit
-from .reading.splits import SPLITS, split_named
 from .snapshot import Snapshot
+from .splits import SPLITS, split_named
 from .statements import read_only
 from .store import Store, StoreLike
 from .views import EVERYTHING, ROW, add_side_views, connect, feature_columns, identifier, literal

@@ -72,7 +72,7 @@ class Snapshot:
         from .reviews.reviewed import CURRENT, in_state
 
         current = in_state(self.reviews, CURRENT)
-        return positions(self.memes(["id"])["id"], current["id"]), current["label"]
+        return positions(self.ids, current["id"]), current["label"]
 
     def _with_reviews(self, memes: pa.Table, rows: slice | np.ndarray) -> pa.Table:
         if not len(self._review_rows) or "label" not in memes.schema.names:
@@ -92,6 +92,18 @@ class Snapshot:
     @property
     def rows(self) -> int:
         return self.spans[-1].stop if self.spans else 0
+
+    @cached_property
+    def ids(self) -> pa.ChunkedArray:
+        return self.dataset.to_table(["id"])["id"]
+
+    def rows_of(self, ids: Column) -> np.ndarray:
+        """Each id's row number, or -1."""
+        if 4 * len(ids) > self.rows:
+            return positions(ids, self.ids)
+        # Hashing the few that are wanted is much quicker than hashing every id.
+        among = np.flatnonzero(mask(pc.is_in(self.ids, ids)))
+        return np.append(among, -1)[positions(ids, self.ids.take(among))]
 
     def feature(self, name: str) -> Feature:
         """The current version of a feature, or the one that `name@version` names."""

@@ -11,6 +11,7 @@ from .features import DONE, Feature
 from .files import size_of
 from .progress import log
 from .snapshot import Snapshot
+from .splits import SPLITS
 from .store import FORMAT, Store, StoreLike
 
 
@@ -66,10 +67,9 @@ def status(store: StoreLike = None) -> Status:
 
 
 def _splits(memes: pa.Table) -> list[SplitStatus]:
-    usual = ["train", "dev", "test"]
     found = pc.unique(memes["split"]).to_pylist()
     splits = []
-    for split in sorted(found, key=lambda name: usual.index(name) if name in usual else len(usual)):
+    for split in sorted(found, key=lambda name: [*SPLITS, name].index(name)):
         labels = memes["label"].filter(pc.is_in(memes["split"], pa.array([split], pa.string())))
         values = pc.list_flatten(labels) if pa.types.is_list(labels.type) else labels
         counts = Counter(values.drop_null().to_pylist())

@@ -1,5 +1,6 @@
 """A data file's other columns as text: what an encoder reads of them, and their hashes."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import pyarrow as pa
@@ -26,6 +27,12 @@ def as_text(value: Any) -> str:
     if isinstance(value, list | tuple):
         return ", ".join(filter(None, map(as_text, value)))
     return "" if value is None else str(value).strip()
+
+
+def names_in(given: str | Sequence[str] | None) -> list[str]:
+    """Names as people give several: with commas between them, in a list, or both."""
+    parts = ",".join([given] if isinstance(given, str) else given or ()).split(",")
+    return list(dict.fromkeys(filter(None, map(str.strip, parts))))
 
 
 def text_hashes(values: Column) -> pa.ChunkedArray:

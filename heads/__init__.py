@@ -3,55 +3,53 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from .contract import check_head
-from .evaluation.evaluate import evaluate
-from .listing import RunSummary, runs
-from .lookup import find_head
-from .predicting.export import export
-from .predicting.predict import predict
-from .predicting.stream import predict_stream
-from .run import Run
-from .training.ensembling import ensemble
-from .training.finishing import FitResult
-from .training.fitting import fit
-
 if TYPE_CHECKING:
-    from .endtoend.finetuning import finetune
-    from .reviewing.queues import informative_queue
-    from .reviewing.sampling import estimate, random_queue
-    from .studies import study
+    from .contract import check_head as check_head
+    from .evaluation.evaluate import evaluate as evaluate
+    from .finetuning.finetune import finetune as finetune
+    from .predicting.export import export as export
+    from .predicting.predict import predict as predict
+    from .predicting.stream import predict_stream as predict_stream
+    from .reviewing.queues import informative_queue as informative_queue
+    from .reviewing.sampling import estimate as estimate
+    from .reviewing.sampling import random_queue as random_queue
+    from .saved.listing import RunSummary as RunSummary
+    from .saved.listing import runs as runs
+    from .saved.lookup import find_head as find_head
+    from .saved.run import Run as Run
+    from .studies import study as study
+    from .training.ensembling import ensemble as ensemble
+    from .training.finishing import FitResult as FitResult
+    from .training.fitting import fit as fit
 
-_HEAVY = {
-    "estimate": ".reviewing.sampling",
-    "finetune": ".endtoend.finetuning",
-    "informative_queue": ".reviewing.queues",
-    "random_queue": ".reviewing.sampling",
-    "study": ".studies",
+# Each is imported when it is first asked for, so that scoring a file does not wait for the rest.
+_MODULES = {
+    "FitResult": "training.finishing",
+    "Run": "saved.run",
+    "RunSummary": "saved.listing",
+    "check_head": "contract",
+    "ensemble": "training.ensembling",
+    "estimate": "reviewing.sampling",
+    "evaluate": "evaluation.evaluate",
+    "export": "predicting.export",
+    "find_head": "saved.lookup",
+    "finetune": "finetuning.finetune",
+    "fit": "training.fitting",
+    "informative_queue": "reviewing.queues",
+    "predict": "predicting.predict",
+    "predict_stream": "predicting.stream",
+    "random_queue": "reviewing.sampling",
+    "runs": "saved.listing",
+    "study": "studies",
 }
-
-__all__ = [
-    "FitResult",
-    "Run",
-    "RunSummary",
-    "check_head",
-    "ensemble",
-    "estimate",
-    "evaluate",
-    "export",
-    "find_head",
-    "finetune",
-    "fit",
-    "informative_queue",
-    "predict",
-    "predict_stream",
-    "random_queue",
-    "runs",
-    "study",
-]
+__all__ = [*_MODULES]  # pyright: ignore[reportUnsupportedDunderAll]
 
 
 def __getattr__(name: str) -> Any:
-    # These need the encoders and DuckDB, which scoring a file should not wait for.
-    if name not in _HEAVY:
+    if name not in _MODULES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(_HEAVY[name], __name__), name)
+    return getattr(import_module(f".{_MODULES[name]}", __name__), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -8,8 +8,8 @@ import numpy as np
 
 from ..featurestore import HmfsError
 from ..featurestore.paged import Paged
-from .evaluation.metrics import auroc
-from .saving import load_head, save_head
+from .measuring.metrics import auroc
+from .saved.saving import load_head, save_head
 from .training.crossfit import Examples, cross_fit
 from .training.plan import Candidate
 

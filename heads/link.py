@@ -40,9 +40,9 @@ def targets(y: np.ndarray, classes: int, prior: np.ndarray | None) -> dict[str, 
     return arrays if prior is None else arrays | {"prior": np.tile(prior, (len(y), 1))}
 
 
-def softmax(logits: np.ndarray) -> np.ndarray:
-    odds = np.exp(logits - logits.max(axis=-1, keepdims=True))
-    return odds / odds.sum(axis=-1, keepdims=True)
+def softmax(logits: np.ndarray, axis: int = -1) -> np.ndarray:
+    odds = np.exp(logits - logits.max(axis, keepdims=True))
+    return odds / odds.sum(axis, keepdims=True)
 
 
 def to_probabilities(logits: np.ndarray, lists: bool) -> np.ndarray:

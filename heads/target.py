@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from ..featurestore import HmfsError, Snapshot, unknown
 from ..featurestore.hierarchy import Hierarchy
-from ..featurestore.reading.scheme import BINARY, key, opposed
+from ..featurestore.scheme import BINARY, key, opposed
 
 MAX_CLASSES = 200
 

@@ -7,12 +7,27 @@ import numpy as np
 import pyarrow as pa
 
 from ..featurestore import Feature, HmfsError, Snapshot, StoreLike
-from ..featurestore.arrays import is_vector
+from ..featurestore.arrays import Column, is_vector
 from ..featurestore.progress import log
 from ..featurestore.selecting import Parameters, Selector
 from ..featurestore.views import ROW
 from .nearest import Searches
 from .neighbours import Space
+
+
+def searchable(snapshot: Snapshot, reads: str | None) -> list[Feature]:
+    """The features that an `image`, a `text` or else a stored meme can search.
+
+    Those that read the query itself come first; then pictures, and the default encoders.
+    """
+    usable = [f for f in snapshot.features.values() if is_vector(snapshot.kind(f))]
+    if reads:
+        from ..encoders.pairs import is_paired
+
+        usable = [f for f in usable if f.reads == (reads,) or is_paired(f)]
+    return sorted(
+        usable, key=lambda f: (f.reads != (reads or "image",), not f.name.startswith("siglip2"))
+    )
 
 
 class Database(Selector):
@@ -48,6 +63,11 @@ class Database(Selector):
         allowed[self.select([ROW], where=where)[ROW].to_numpy()] = True
         return allowed
 
+    def among(self, ids: Column) -> str:
+        """A condition that these memes meet, until the next call."""
+        self.connection.register("chosen_ids", pa.table({"id": ids}))
+        return "id IN (SELECT id FROM chosen_ids)"
+
     def vector_for(self, feature: Feature, *, image: Any = None, text: str | None) -> np.ndarray:
         """A picture or a phrase, as a query of this feature's vectors."""
         from ..encoders import NewMeme, encode
@@ -71,20 +91,11 @@ class Database(Selector):
         return twin
 
     def _default(self, reads: str | None) -> Feature:
-        """What reads the query itself first; then pictures, and the default encoders."""
-        snapshot = self.snapshot
-        usable = [f for f in snapshot.features.values() if is_vector(snapshot.kind(f))]
-        if reads:
-            from ..encoders.pairs import is_paired
-
-            usable = [f for f in usable if f.reads == (reads,) or is_paired(f)]
-        if not usable:
+        if not (usable := searchable(self.snapshot, reads)):
             raise HmfsError(
                 f"the store has no {reads or 'vector'} feature to search. Run: hmfs embed"
             )
-        chosen = min(
-            usable, key=lambda f: (f.reads != (reads or "image",), not f.name.startswith("siglip2"))
-        )
+        chosen = usable[0]
         if len(usable) > 1 and chosen not in self._spaces:
             others = ", ".join(f.name for f in usable if f != chosen)
             log.info("Comparing by %r. Other features to choose from: %s.", chosen.name, others)

@@ -6,7 +6,6 @@ from dataclasses import dataclass, replace
 import pyarrow as pa
 
 from ..featurestore import Feature, HmfsError, Store, StoreLike
-from ..featurestore.arrays import positions
 from ..featurestore.erase import erase, finish_erasing
 from .database import Database
 
@@ -59,7 +58,7 @@ def _memes(db: Database, ids: list[str], where: str | None) -> pa.Array | pa.Chu
     if where is not None:
         return db.select(["id"], where=where)["id"]
     wanted = pa.array(dict.fromkeys(ids), pa.string())
-    if len(absent := wanted.filter(positions(wanted, db.snapshot.memes(["id"])["id"]) < 0)):
+    if len(absent := wanted.filter(db.snapshot.rows_of(wanted) < 0)):
         more = f" (and {len(absent) - 1:,} more)" if len(absent) > 1 else ""
         raise HmfsError(f"no meme has the id {absent[0].as_py()!r}{more}. Nothing was deleted.")
     return wanted

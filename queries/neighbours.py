@@ -7,10 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from ..featurestore import Feature, HmfsError, Snapshot
-from ..featurestore.arrays import Column, mask, positions, to_matrix, vector_width
+from ..featurestore.arrays import Column, lengths, mask, to_matrix, unit, vector_width
 from ..featurestore.index import VectorIndex
 from ..featurestore.progress import log
 from .absence import NOT_EMBEDDED, embed_step, reason_absent
@@ -25,25 +24,20 @@ _QUERIES_A_READ, _READS_A_RESULT, _FIRST_RESULTS = 150, 400, 40
 
 
 def top_k(
-    queries: np.ndarray, candidates: np.ndarray, k: int, lengths: np.ndarray | None = None
+    queries: np.ndarray, candidates: np.ndarray, k: int, sizes: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """For each query, the indices and cosines of its `k` nearest candidates, best first."""
     k = min(k, len(candidates))
     indices = np.empty((len(queries), k), dtype=np.int64)
     cosines = np.empty((len(queries), k), dtype=np.float32)
     if k:
-        lengths = _lengths(candidates) if lengths is None else lengths
+        sizes = lengths(candidates) if sizes is None else sizes
         step = max(1, _CELLS_AT_ONCE // len(candidates))
         for start in range(0, len(queries), step):
-            block = queries[start : start + step]
-            scores = (block / _lengths(block)[:, None]) @ candidates.T
-            scores /= lengths
+            scores = unit(queries[start : start + step]) @ candidates.T
+            scores /= sizes
             indices[start : start + step], cosines[start : start + step] = _best(scores, k)
     return indices, cosines.clip(-1, 1)
-
-
-def _lengths(vectors: np.ndarray) -> np.ndarray:
-    return np.maximum(np.sqrt(np.einsum("ij,ij->i", vectors, vectors)), 1e-30)
 
 
 def _best(scores: np.ndarray, k: int) -> tuple[np.ndarray, np.ndarray]:
@@ -96,14 +90,13 @@ class Space:
 
     def _stored(self, ids: Column) -> tuple[np.ndarray, np.ndarray]:
         """These memes' row numbers and vectors, with NaN for those that have none."""
-        # Hashing the few that are wanted is much quicker than hashing every id.
-        among = np.flatnonzero(mask(pc.is_in(self._ids, ids)))
-        if ((places := positions(ids, self._ids.take(among))) < 0).any():
+        if ((rows := self.snapshot.rows_of(ids)) < 0).any():
             raise HmfsError(
-                f"no meme has the id {ids[int(np.argmin(places))].as_py()!r}. "
+                f"no meme has the id {ids[int(np.argmin(rows))].as_py()!r}. "
                 "To see ids, run: hmfs sql 'SELECT id FROM memes'"
             )
-        return among[places], to_matrix(self.snapshot.values(self.feature, among))[places]
+        among, places = np.unique(rows, return_inverse=True)
+        return rows, to_matrix(self.snapshot.values(self.feature, among))[places]
 
     def absence(self, row: int) -> HmfsError:
         """Why this meme has no vector to search by."""
@@ -165,10 +158,6 @@ class Space:
         return VectorIndex(self.snapshot, self.feature)
 
     @cached_property
-    def _ids(self) -> pa.ChunkedArray:
-        return self.snapshot.memes(["id"])["id"]
-
-    @cached_property
     def _waiting(self) -> np.ndarray:
         """Which memes `embed` has yet to give a vector."""
         snapshot, index = self.snapshot, self._index
@@ -218,7 +207,7 @@ class _Block(NamedTuple):
         if values.null_count:
             rows, values = rows[mask(values.is_valid())], values.drop_null()
         vectors = to_matrix(values)
-        return cls(rows, vectors, _lengths(vectors))
+        return cls(rows, vectors, lengths(vectors))
 
     def only(self, wanted: np.ndarray) -> "_Block":
         return self if wanted.all() else _Block(*(part[wanted] for part in self))

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from ..featurestore import Feature, Snapshot
-from ..featurestore.arrays import to_matrix
+from ..featurestore.arrays import to_matrix, unit
 from .neighbours import top_k
 
 MAX_POINTS = 10_000
@@ -38,7 +38,7 @@ def lay_out(vectors: np.ndarray) -> np.ndarray:
     from sklearn.utils.extmath import randomized_svd
 
     count, random = len(vectors), np.random.default_rng(0)
-    x = vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-30)
+    x = unit(vectors)
     x -= x.mean(axis=0)
     u, s, _ = randomized_svd(x, min(_COMPONENTS, *x.shape), n_iter=2, random_state=0)  # pyright: ignore[reportArgumentType]
     x = np.pad(u * s, [(0, 0), (0, 1)]).astype(np.float32)

@@ -99,8 +99,7 @@ def tiny_models(tiny_caches, monkeypatch):
     """The built-in encoders work offline with tiny weights, here and in child processes."""
     from huggingface_hub import constants
 
-    from hmfs.encoders import new_memes
-    from hmfs.encoders.jobs import embedding
+    from hmfs.encoders import embedding, new_memes
     from hmfs.encoders.runtimes import compiled, convert
 
     hub, cache = map(str, tiny_caches)

@@ -8,11 +8,13 @@ from fitted import fill, fit_run
 from kit import draw_memes
 from manual import example
 
-from hmfs.encoders import embed
+from hmfs import encoders
+from hmfs.encoders import catalogue, embed
 from hmfs.encoders.pretrained import DISTILBERT
 from hmfs.featurestore import ingest
-from hmfs.heads import endtoend, estimators, lookup
+from hmfs.heads import endtoend, estimators
 from hmfs.heads.built_in import BuiltIn
+from hmfs.heads.saved import lookup
 from hmfs.heads.studies import published
 
 PAGE = "docs/extending.md"
@@ -46,6 +48,15 @@ def test_a_head_is_found_without_importing_the_others(add, hmfs, store, monkeypa
     fill(store)
     assert fit_run(store, head="centroids").metrics["auroc"].value > 0.85
     assert len(hmfs("predict", "run", "--split", "test", "--json").json) == 10
+
+
+def test_an_encoder_is_found_without_importing_the_rest(add, hmfs, store, tmp_path, monkeypatch):
+    source = example(PAGE, "python", "class Colours") + "\nENCODERS = [COLOURS]\n"
+    add(encoders, colours=source, heavy="raise ImportError\n")
+    [(name, found)] = catalogue.built_in(tmp_path / "added").items()
+    monkeypatch.setitem(catalogue.BUILT_IN, name, found)
+    ingest(store, draw_memes(tmp_path / "memes", 4))
+    assert hmfs("embed", "--encoder", "colours", "--json").json["features"][0]["computed"] == 4
 
 
 def test_a_subclass_does_not_pass_for_the_built_in_head():

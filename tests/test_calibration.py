@@ -4,8 +4,8 @@ from hypothesis import assume, given
 from hypothesis import strategies as st
 
 from hmfs.featurestore import HmfsError
-from hmfs.heads.evaluation.metrics import auroc
 from hmfs.heads.link import softmax, to_logits
+from hmfs.heads.measuring.metrics import auroc
 from hmfs.heads.thresholds import choose_threshold
 from hmfs.heads.training.blending import blend
 

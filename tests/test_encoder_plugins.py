@@ -9,7 +9,7 @@ from kit import draw_memes
 from manual import ROOT, example
 
 from hmfs.encoders.catalogue import BUILT_IN
-from hmfs.encoders.pretrained import PRETRAINED
+from hmfs.encoders.pretrained import ENCODERS
 
 
 def block(language):
@@ -63,6 +63,6 @@ def test_the_listing_says_which_weights_are_here(hmfs, tiny_models, tmp_path, mo
 
 
 def test_every_pretrained_encoder_is_in_the_docs():
-    for recipe in PRETRAINED:
+    for recipe in ENCODERS:
         row = rf"`{recipe.name}` \| {recipe.reads} \| {recipe.repo} \|.*\| {recipe.width} \|"
         assert re.search(row, (ROOT / "docs/embedding.md").read_text())

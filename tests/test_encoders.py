@@ -10,11 +10,10 @@ from kit import draw_memes, put
 from libraries import BUILT_IN_WAYS
 from PIL import Image
 
-from hmfs.encoders import Hardware, NewMeme, embed, encode
+from hmfs.encoders import Hardware, NewMeme, embed, embedding, encode
 from hmfs.encoders.catalogue import BUILT_IN, encoder_of
-from hmfs.encoders.jobs import embedding
-from hmfs.encoders.jobs.running import encode_all
-from hmfs.encoders.pretrained import CLIP, CLIP_TEXT, DISTILBERT, PRETRAINED, RESNET50, VIT, XLNET
+from hmfs.encoders.encoder import encode_all
+from hmfs.encoders.pretrained import CLIP, CLIP_TEXT, DISTILBERT, ENCODERS, RESNET50, VIT, XLNET
 from hmfs.encoders.runtimes import gate, loading
 from hmfs.encoders.runtimes.compiled import compiled_file
 from hmfs.encoders.runtimes.gate import cosines
@@ -24,7 +23,7 @@ from hmfs.featurestore.arrays import to_matrix
 from hmfs.queries import sql
 
 pytestmark = pytest.mark.usefixtures("tiny_models")
-every_recipe = pytest.mark.parametrize("recipe", PRETRAINED, ids=lambda recipe: recipe.name)
+every_recipe = pytest.mark.parametrize("recipe", ENCODERS, ids=lambda recipe: recipe.name)
 CPU = Hardware("cpu")
 CAPTIONS = ["", "a", "same size", "some more", "a much longer caption " * 3, "word " * 900]
 

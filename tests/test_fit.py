@@ -10,7 +10,7 @@ from kit import put
 
 from hmfs.featurestore import Store
 from hmfs.heads import Run, fit, runs
-from hmfs.heads.run import Changes
+from hmfs.heads.saved.run import Changes
 from hmfs.queries import Database, delete, sql
 
 

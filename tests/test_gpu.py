@@ -17,7 +17,7 @@ from PIL import Image
 from hmfs.encoders import Hardware, ImageRecipe, NewMeme, embed, encode
 from hmfs.encoders.jobs import worker
 from hmfs.encoders.jobs.running import Meme, Running
-from hmfs.encoders.pretrained import CLIP, DISTILBERT, PRETRAINED, RESNET50, VIT
+from hmfs.encoders.pretrained import CLIP, DISTILBERT, ENCODERS, RESNET50, VIT
 from hmfs.encoders.runtimes import gate, loading
 from hmfs.encoders.runtimes.gate import cosines
 from hmfs.encoders.runtimes.gpu import OnDevice
@@ -90,7 +90,7 @@ def test_the_quick_scaling_is_pillows_but_for_rounding(recipe):
         assert apart.mean() < 0.1
 
 
-@pytest.mark.parametrize("recipe", [r for r in PRETRAINED if r.proven], ids=lambda r: r.name)
+@pytest.mark.parametrize("recipe", [r for r in ENCODERS if r.proven], ids=lambda r: r.name)
 def test_every_model_that_is_halved_throughout_runs_so(recipe, tiny_models):
     inputs = PICTURES[:1] if recipe.reads == "image" else ["a caption", "and a longer caption"]
     exact, half = (

@@ -8,8 +8,8 @@ from lettering import write
 from PIL import Image, ImageOps
 
 from hmfs.encoders.thumbnails import thumbnail
+from hmfs.heads.measuring.folds import make_folds
 from hmfs.heads.rules import apply_rules
-from hmfs.heads.training.folds import make_folds
 from hmfs.queries.reposts import lookalikes
 from hmfs.queries.reposts.groups import Identities, Kin, find_groups, occurs_in
 from hmfs.queries.reposts.identities import plain_caption

@@ -14,7 +14,7 @@ from sklearn.preprocessing import StandardScaler
 from hmfs.featurestore import HmfsError
 from hmfs.heads import Run, check_head, evaluate, find_head, fit
 from hmfs.heads.estimators import BUILT_IN
-from hmfs.heads.evaluation.metrics import auroc
+from hmfs.heads.measuring.metrics import auroc
 
 PAGE = "docs/extending.md"
 

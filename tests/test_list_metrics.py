@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from sklearn.metrics import f1_score, roc_auc_score
 
 from hmfs.featurestore.reading.hierarchies import persuasion
-from hmfs.heads.evaluation.metrics import auroc, measure
+from hmfs.heads.measuring.metrics import auroc, measure
 from hmfs.heads.target import to_y
 
 CHILDREN = json.loads((files("hmfs.featurestore.reading") / "persuasion.json").read_bytes())

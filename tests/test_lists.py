@@ -14,9 +14,9 @@ from hmfs.featurestore import HmfsError
 from hmfs.heads import Run, ensemble, evaluate, export, find_head, finetune, fit, predict, study
 from hmfs.heads.estimators import BUILT_IN, losses
 from hmfs.heads.link import to_probabilities
+from hmfs.heads.measuring.folds import make_folds
 from hmfs.heads.studies import arms
 from hmfs.heads.training.blending import blend
-from hmfs.heads.training.folds import make_folds
 from hmfs.queries import delete, sql
 
 PARENTS = {

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy.stats import binomtest
 from sklearn import metrics as sk
 
-from hmfs.heads.evaluation.metrics import LOWER_IS_BETTER, auroc, estimate, measure
+from hmfs.heads.measuring.metrics import LOWER_IS_BETTER, auroc, estimate, measure
 
 quick = settings(derandomize=True, max_examples=40, deadline=None)
 

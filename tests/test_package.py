@@ -6,6 +6,7 @@ import shlex
 import subprocess
 import sys
 import tomllib
+from graphlib import TopologicalSorter
 from importlib.metadata import packages_distributions
 
 import pytest
@@ -113,3 +114,12 @@ def test_links_lead_to_a_page_and_a_heading(page):
 def test_the_readme_lists_every_page():
     readme = DOCS[0].read_text()
     assert [page.name for page in DOCS[1:] if f"(docs/{page.name})" not in readme] == []
+
+
+def test_the_folders_inside_a_layer_import_one_way():
+    folders = {source.parent.parts for source in SOURCES if len(source.parts) > 2}
+    used = {folder: set() for folder in folders}
+    for source in SOURCES:
+        if (own := source.parent.parts) in folders:
+            used[own] |= {tuple(name[1:3]) for name in imports(source)} & folders - {own, own[:2]}
+    TopologicalSorter(used).prepare()

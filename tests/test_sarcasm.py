@@ -11,10 +11,10 @@ from hmfs.encoders import embed
 from hmfs.featurestore import HmfsError, Store
 from hmfs.heads import Run, finetune, predict, study
 from hmfs.heads.endtoend.batches import Cache, Epochs, collate
-from hmfs.heads.endtoend.inputs import sized
 from hmfs.heads.endtoend.model import Meme
 from hmfs.heads.endtoend.sarcasm import SarcasmFusion
 from hmfs.heads.estimators.loop import State, to_tensors
+from hmfs.heads.finetuning.inputs import sized
 from hmfs.heads.training.plan import Options
 from hmfs.queries import Database
 

@@ -11,8 +11,8 @@ from kit import put
 from hmfs.featurestore import paged
 from hmfs.heads import Run, ensemble, evaluate, fit, predict
 from hmfs.heads.estimators import components, loop, trees
-from hmfs.heads.training import folds
-from hmfs.heads.training.folds import lone_fold, make_folds
+from hmfs.heads.measuring import folds
+from hmfs.heads.measuring.folds import lone_fold, make_folds
 from hmfs.queries import sql
 
 QUICK = {"mlp": {"epochs": 2}, "rgcl": {"epochs": 2}, "hierarchical": {"epochs": 2}}

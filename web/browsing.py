@@ -7,15 +7,15 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from fastapi import APIRouter, Query, Request
 
-from ..encoders.pairs import is_paired
 from ..featurestore import Feature, Snapshot, label_choices
-from ..featurestore.arrays import is_vector
 from ..featurestore.columns import SCHEMA
 from ..featurestore.hierarchy import Hierarchy
+from ..featurestore.splits import SPLITS
 from ..heads import Run, evaluate
-from ..heads.evaluation.metrics import TITLES
+from ..heads.measuring.metrics import TITLES
 from ..heads.predicting.explain import explain
 from ..heads.predicting.inputs import recorded_inputs, stored_part
+from ..queries.database import searchable
 from ..queries.projection import project
 from .answers import Answer
 from .limits import MAX_CONDITION, MAX_RUNS_COMPARED
@@ -26,7 +26,6 @@ from .uploads import read_request
 
 Where = Annotated[str | None, Query(max_length=MAX_CONDITION)]
 _LONGEST_CELL = 2_000
-_SPLITS = ["train", "dev", "test"]
 
 router = APIRouter()
 
@@ -71,7 +70,7 @@ async def find(request: Request, service: Served) -> Answer:
     def work() -> Answer:
         view = service.live.view()
         found, run = search(view, asked, upload), asked.run and service.stored_run(asked.run)
-        rows = view.commit.rows_of(found["id"])
+        rows = view.commit.snapshot.rows_of(found["id"])
         return Answer(view.cards(rows, run or None, similarity=found["similarity"]))
 
     with service.searching.place():
@@ -120,7 +119,9 @@ async def explanation(request: Request, service: Served, id: str, run: str) -> A
         [why] = explain(view.db.store, scorer, [id], x, attention=())
         if why is None:
             return {"reason": "not all that it reads has been computed for this meme"}
-        rows = view.commit.rows_of(pa.array([each.id for each in why.precedents], pa.string()))
+        rows = view.commit.snapshot.rows_of(
+            pa.array([each.id for each in why.precedents], pa.string())
+        )
         cosines = pa.array([each.similarity for each in why.precedents], pa.float64())
         precedents = view.cards(rows, scorer, similarity=cosines)
         return {"baseline": why.baseline, "effects": why.effects, "precedents": precedents}
@@ -180,18 +181,15 @@ def _facts(view: View) -> dict[str, Any]:
     snapshot = view.snapshot
     memes = snapshot.memes(["image", "split"])
     splits = set(pc.unique(memes["split"]).drop_null().to_pylist())
-    features = [f for f in snapshot.features.values() if is_vector(snapshot.kind(f))]
-    features.sort(key=lambda f: (f.reads != ("image",), not f.name.startswith("siglip2")))
 
     def searched_by(query: str | None) -> list[dict[str, str | None]]:
-        able = (f for f in features if not query or f.reads == (query,) or is_paired(f))
-        return [{"name": feature.name, "reads": _reads(feature)} for feature in able]
+        return [{"name": f.name, "reads": _reads(f)} for f in searchable(snapshot, query)]
 
     return {
         "memes": snapshot.rows,
         "has_images": memes["image"].null_count < len(memes),
         "columns": snapshot.columns,
-        "splits": [name for name in _SPLITS if name in splits] + sorted(splits - set(_SPLITS)),
+        "splits": [name for name in SPLITS if name in splits] + sorted(splits - set(SPLITS)),
         "labels": _labels(snapshot),
         "searches": {
             "meme": searched_by(None),
@@ -203,8 +201,7 @@ def _facts(view: View) -> dict[str, Any]:
 
 def _labels(snapshot: Snapshot) -> dict[str, Any]:
     """A hierarchy's inner nodes come last, since the first labels get the keys."""
-    choices, hierarchy = label_choices(snapshot), Hierarchy.of(snapshot)
-    inner = {parent for parents in hierarchy.parents.values() for parent in parents}
+    choices, inner = label_choices(snapshot), Hierarchy.of(snapshot).inner
     named = dict(
         sorted(zip(choices.values, choices.names, strict=True), key=lambda p: p[0] in inner)
     )

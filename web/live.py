@@ -3,7 +3,6 @@
 import threading
 import time
 from collections.abc import Callable, Hashable
-from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -12,7 +11,7 @@ import pyarrow.compute as pc
 from starlette.exceptions import HTTPException
 
 from ..featurestore import Snapshot, Store
-from ..featurestore.arrays import Column, mask, positions
+from ..featurestore.arrays import Column
 from ..featurestore.columns import IMAGE_HASH
 from ..heads import Run
 from ..heads.predicting.known_scores import KnownScores
@@ -46,20 +45,11 @@ class Commit:
         self.db, self.snapshot = db, db.snapshot
         self.memo, self._scores = Memo(16), Memo(32)
 
-    @cached_property
-    def ids(self) -> pa.ChunkedArray:
-        return self.snapshot.memes(["id"])["id"]
-
     def row_of(self, id: str) -> np.ndarray:
         """As an array of one."""
-        if (row := pc.index(self.ids, id).as_py()) < 0:
+        if (row := pc.index(self.snapshot.ids, id).as_py()) < 0:
             raise HTTPException(404, f"no meme has the id {id!r}. It may have been deleted.")
         return np.array([row])
-
-    def rows_of(self, ids: Column) -> np.ndarray:
-        # Hashing the few that are wanted is much quicker than hashing every id.
-        among = np.flatnonzero(mask(pc.is_in(self.ids, ids)))
-        return among[positions(ids, self.ids.take(among))]
 
     def scores(self, run: Run) -> KnownScores:
         return self._scores.get((run.name, run.created), lambda: KnownScores(self.snapshot, run))

@@ -47,12 +47,12 @@ async def next_memes(
         view = service.live.view()
         if queue == "random":
             found = random_queue(view.db, where=where or None, split=split)
-            return view.cards(view.commit.rows_of(found["id"]), None)
+            return view.cards(view.commit.snapshot.rows_of(found["id"]), None)
         if run is None:
             raise HmfsError("the informative queue needs a run. To make one, run: hmfs fit")
         scorer = service.stored_run(run)
         found = informative_queue(view.db, scorer, where=where or None, split=split)
-        return view.cards(view.commit.rows_of(found["id"]), scorer, reason=found["reason"])
+        return view.cards(view.commit.snapshot.rows_of(found["id"]), scorer, reason=found["reason"])
 
     return await service.searching.answer(work)
 

@@ -18,10 +18,10 @@ from ..featurestore import Feature, HmfsError, Store, StoreLike, unknown
 from ..featurestore.progress import log
 from ..featurestore.views import ROW
 from ..heads import Run
-from ..heads.endtoend.outputs import is_network
 from ..heads.predicting.inputs import stored_part
 from ..heads.predicting.predict import predict_new
 from ..heads.predicting.scoring import RunLike, find_run, is_exported
+from ..heads.saved.outputs import is_network
 from .lanes import Lane
 from .limits import Limits
 from .live import Live, Memo, View

@@ -186,14 +186,6 @@ def _joined(parts: Sequence[Values]) -> Values:
     return Values(pa.concat_arrays([part.values for part in parts]), errors)
 
 
-def encode_all(model: Model, inputs: Sequence[Any]) -> np.ndarray:
-    """The vectors of inputs that are known to be good."""
-    size = min(model.batch_size, -(-len(inputs) // model.workers))
-    batches = (inputs[start : start + size] for start in range(0, len(inputs), size))
-    with ThreadPoolExecutor(model.workers) as pool:
-        return np.concatenate(list(pool.map(model.encode, batches)))
-
-
 def _as_completed(work: Callable[[T], R], items: Iterable[T], threads: int) -> Generator[R]:
     """Works on threads, never far ahead of its reader. One slow item holds up no other's result."""
     pool, waiting = ThreadPoolExecutor(threads), iter(items)

@@ -15,9 +15,9 @@ from ...featurestore.arrays import is_vector, to_matrix
 from ...featurestore.draft import FRAGMENT_ROWS
 from ...featurestore.journal import Journal, entries
 from ...featurestore.progress import log
-from ..encoder import Encoder, Model
+from ..encoder import Encoder, Model, encode_all
 from ..hardware import Hardware
-from .running import Running, Values, encode_all
+from .running import Running, Values
 from .stored import StoredMemes
 
 JOURNAL_SECONDS = 2.0

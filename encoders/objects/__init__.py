@@ -98,7 +98,7 @@ def _from_boxes(detector: Detector, suffix: str) -> list[Encoder]:
     return [detector, largest, top_five, regions, attributes]
 
 
-OBJECTS = [
+ENCODERS = [
     *_from_boxes(DETR, ""),
     *_from_boxes(YOLO, "_yolo"),
     Grid(

@@ -3,3 +3,5 @@
 from .recipe import OCR, Ocr
 
 __all__ = ["OCR", "Ocr"]
+
+ENCODERS = [OCR]

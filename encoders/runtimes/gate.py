@@ -13,8 +13,8 @@ from PIL import Image
 from ...featurestore.files import replacing
 from ...featurestore.fingerprints import digest
 from ...featurestore.progress import log
+from ..encoder import encode_all
 from ..hardware import Hardware
-from ..jobs.running import encode_all
 from ..recipes import Recipe
 from .compiled import compiled_file, is_worth_compiling
 from .loading import can_run

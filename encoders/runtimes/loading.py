@@ -5,7 +5,7 @@ from dataclasses import replace
 from ...featurestore import HmfsError
 from ..encoder import Model
 from ..hardware import Hardware
-from ..pretrained import PRETRAINED
+from ..pretrained import ENCODERS
 from ..recipes import Network, Recipe
 from .compiled import compiled_file, compiled_folder, is_worth_compiling
 from .paths import CPU_ONLY, CPU_PATHS
@@ -52,6 +52,6 @@ def _torch_network(recipe: Recipe, device: str) -> Network:
     from .gpu import OnDevice
 
     # Only models that are known to bear it are halved throughout: T5, for one, overflows.
-    known = any(recipe.repo == built_in.repo for built_in in PRETRAINED if built_in.proven)
+    known = any(recipe.repo == built_in.repo for built_in in ENCODERS if built_in.proven)
     half = "fp16" if known else "autocast"
     return OnDevice(recipe.module(), device, half if recipe.precision == "fp16" else "fp32")

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from ..remote.addresses import is_address
+from ..splits import split_named
 from .limits import MAX_ADDRESS, MAX_CAPTION, MAX_CELL, MAX_NAME, MAX_NESTING
 from .records import BadCell, Embedded, Label
-from .splits import split_named
 
 # What pandas, R and spreadsheets write for "no value". A caption or an id may really say so.
 MISSING = frozenset({"", "na", "n/a", "#n/a", "nan", "null", "<na>"})

@@ -4,11 +4,11 @@ import re
 import unicodedata
 
 from ..progress import log
+from ..scheme import Scheme, is_plainly_binary, key
+from ..splits import split_folder
 from .options import Options
 from .pictures import IMAGE_FOLDERS, find_by_path, mark_missing
 from .records import Batch, Rejection, Row
-from .scheme import Scheme, is_plainly_binary, key
-from .splits import split_folder
 from .trees import Tree
 
 _NOT_CLASSES = {*IMAGE_FOLDERS, "imgs", "unlabeled", "unlabelled", "unsorted"}

@@ -15,7 +15,9 @@ from ..progress import Progress, log, no_progress
 from ..remote.addresses import host_named
 from ..remote.allowed import allowed_for, remember
 from ..remote.bucket import in_bucket
+from ..reviews.reviewed import require_reviews_kept
 from ..snapshot import Snapshot
+from ..splits import SPLITS, split_named
 from ..store import StoreLike
 from .cells import to_class
 from .hierarchies import read_hierarchy
@@ -26,7 +28,6 @@ from .records import Rejection
 from .roles import checked_mapping
 from .semeval import mend_line_breaks
 from .sources import Sources, existing
-from .splits import SPLITS, split_named
 from .upsert import Labels, final_labels, to_upsert
 
 _REJECTIONS_SHOWN = 10
@@ -126,8 +127,6 @@ def ingest(
     hosts = [*map(host_named, [allow_hosts] if isinstance(allow_hosts, str) else allow_hosts)]
     hosts += [str(path) for path in (*sources, folder) if in_bucket(path)]
     plans: list[tuple[Merge, Labels]] = []
-
-    from ..reviews.reviewed import require_reviews_kept  # It builds on this package.
 
     with intake(store) as job:
         reader = Sources(job, options, allowed_for(job.store.path, hosts), progress)

@@ -7,10 +7,10 @@ from dataclasses import replace
 from typing import Any
 
 from ..errors import HmfsError
+from ..splits import split_folder
 from .limits import MAX_CELLS, MAX_COLUMNS, MAX_NESTING, MAX_ROWS, require_at_most
 from .records import BadCell, NotMemes, Sheet
 from .roles import fold
-from .splits import split_folder
 
 _SURROGATE = re.compile(r"\\u[dD][89a-fA-F]")
 _DECODER = json.JSONDecoder(strict=False)

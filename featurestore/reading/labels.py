@@ -9,9 +9,9 @@ from difflib import get_close_matches
 from typing import Any
 
 from ..errors import HmfsError, unknown
+from ..scheme import BINARY, Scheme, is_plainly_binary, key, opposed
 from .options import Options
 from .records import Label
-from .scheme import BINARY, Scheme, is_plainly_binary, key, opposed
 from .votes import form_of, items_of, majority, separate
 
 _DOUBTS = {

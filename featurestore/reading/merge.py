@@ -3,15 +3,15 @@
 from collections import Counter, defaultdict
 from dataclasses import replace
 
+from ..scheme import Scheme
 from ..snapshot import Snapshot
+from ..splits import SPLITS, split_named
 from .collisions import require_related
 from .labels import Labeller
 from .matching import match
 from .options import Options
 from .records import Batch, Label, Row
 from .roster import Memes
-from .scheme import Scheme
-from .splits import SPLITS, split_named
 
 
 def merge(snapshot: Snapshot, batches: list[Batch], options: Options) -> "Merge":

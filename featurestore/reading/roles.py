@@ -8,9 +8,9 @@ from typing import Any
 
 from ..errors import HmfsError, unknown
 from ..remote.addresses import is_address
+from ..splits import split_named
 from .paths import is_image
 from .records import Embedded, Sheet
-from .splits import split_named
 
 # In order of preference, as `fold` spells them.
 USUAL_NAMES = {

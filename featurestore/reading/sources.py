@@ -21,6 +21,8 @@ from ..intake import Intake
 from ..progress import Progress, log
 from ..remote.addresses import Allowed, is_address, without_secrets
 from ..remote.bucket import BucketPath, in_bucket
+from ..scheme import Scheme
+from ..splits import SPLITS, split_folder, split_named
 from .buckets import Bucket
 from .folders import image_batch
 from .limits import ZIP_ERRORS
@@ -31,8 +33,6 @@ from .pictures import find_images, places_for
 from .records import Batch, NoRows, NotMemes, Sheet
 from .roles import find_roles, fold
 from .rows import name_embedded, to_batch
-from .scheme import Scheme
-from .splits import SPLITS, split_folder, split_named
 from .tables import TABLE_SUFFIXES, read_table
 from .trees import Archive, Folder, Tree
 from .vectors import attach_by_order, read_arrays

@@ -11,13 +11,13 @@ from ..columns import FILES, IMAGE_HASH, STAMP
 from ..errors import HmfsError
 from ..hierarchy import Hierarchy
 from ..memes import Upsert
+from ..scheme import TYPES, Scheme
 from ..snapshot import Snapshot
 from .merge import Merge
 from .options import Options
 from .others import from_text, to_column
 from .paths import is_image
 from .roles import fold
-from .scheme import TYPES, Scheme
 from .spilled import stacked
 
 _KINDS = {"binary": "0 and 1", "classes": "class names", "lists": "lists of classes"}

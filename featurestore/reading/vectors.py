@@ -12,12 +12,12 @@ from zipfile import ZipFile, ZipInfo, is_zipfile
 import numpy as np
 
 from ..errors import HmfsError
+from ..splits import without_split
 from .cells import to_list
 from .limits import MAX_ROWS, MAX_VECTOR, ZIP_ERRORS, require_at_most, require_sane_zip
 from .records import BadCell, Sheet
 from .roles import USUAL_NAMES, fold
 from .spilled import Matrix, MatrixRow
-from .splits import without_split
 
 _NOT_VECTORS = ("box", "boxes", "coordinates", "coords")
 _NAMELESS = {"x", "arr0", "data", "vectors", "embeddings", "features"}

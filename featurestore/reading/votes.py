@@ -5,8 +5,8 @@ from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import TypeVar
 
 from ..errors import HmfsError
+from ..scheme import BINARY, Scheme, key
 from .records import Label
-from .scheme import BINARY, Scheme, key
 
 T = TypeVar("T")
 _MOST_PARTS = 5  # Of a name that holds the separator.

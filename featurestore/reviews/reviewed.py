@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 
 from ..arrays import Column, mask, positions
 from ..errors import HmfsError
-from ..reading.scheme import BINARY, TYPES, Scheme, key
+from ..scheme import BINARY, TYPES, Scheme, key
 from ..snapshot import Snapshot
 
 CURRENT, REPLACED, UNDONE, SKIPPED = "current", "replaced", "undone", "skipped"

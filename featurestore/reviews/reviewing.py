@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ..errors import HmfsError, unknown
-from ..reading.scheme import Scheme, key
+from ..scheme import Scheme, key
 from ..snapshot import Snapshot
 from ..store import Store, StoreLike
 from .files import SCHEMA
@@ -70,8 +70,7 @@ def review(
     store, id = Store(store), str(id)
     with store.writing():  # So that a delete of the meme comes wholly before or after.
         snapshot = store.snapshot()
-        ids = snapshot.memes(["id"])["id"]
-        if pc.index(ids, id.encode(errors="replace").decode()).as_py() < 0:
+        if pc.index(snapshot.ids, id.encode(errors="replace").decode()).as_py() < 0:
             raise HmfsError(
                 f"no meme has the id {id[:100]!r}. To see ids, run: hmfs sql 'SELECT id FROM memes'"
             )

@@ -14,7 +14,7 @@ from ...featurestore import Feature
 from ...featurestore.texts import as_text
 from ...queries import Database
 from ...queries.absence import reasons_absent, require_embedded
-from .outputs import stored_features
+from ..saved.outputs import stored_features
 
 _PAGE = 256
 

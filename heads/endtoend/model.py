@@ -14,6 +14,7 @@ from PIL import Image
 from torch import Tensor, nn
 
 from ...featurestore import unknown
+from ...featurestore.texts import names_in
 from ..estimators.loop import Tensors
 from ..estimators.networks import class_loss
 from ..settings import Amount, Chance, Count, Kind, Positive, whole
@@ -25,8 +26,7 @@ Facts = dict[str, Any]
 
 def listed(names: str | list[str] | None) -> list[str]:
     """A setting that is typed as `a,b`."""
-    parts = names.split(",") if isinstance(names, str) else names or []
-    return list(dict.fromkeys(part.strip().lower() for part in parts if part.strip()))
+    return names_in([name.lower() for name in names_in(names)])
 
 
 NAMES = Kind(

@@ -17,12 +17,12 @@ from safetensors import SafetensorError
 from ...encoders import Encoded
 from ...featurestore import Feature, HmfsError, Progress
 from ..estimators.loop import Tensors, restore
+from ..saved.outputs import Attention
 from .batches import SHARD, opened, prepared, unpadded, window
 from .checkpoints import read_tensors, write_tensors
 from .machine import Machine
 from .memes import Unopened
 from .model import Facts, Model, Network, find_model
-from .outputs import Attention
 
 
 def build(model: Model, facts: Facts, classes: int, seed: int, machine: Machine) -> Network:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ...featurestore.arrays import unit
 from ...featurestore.paged import Paged
 from ..settings import Width
 from .base import Head
@@ -25,10 +26,6 @@ def principal_axes(rows: Paged, count: int, seed: int) -> tuple[np.ndarray, np.n
     along = z @ basis
     variances, turn = np.linalg.eigh(along.T @ along / len(z))
     return (basis @ turn[:, ::-1][:, :count]), variances[::-1][:count].clip(0)
-
-
-def unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True).clip(1e-12)
 
 
 @dataclass(eq=False, kw_only=True)

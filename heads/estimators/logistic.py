@@ -6,10 +6,10 @@ from typing import Annotated, Any, ClassVar, Self
 import numpy as np
 
 from ...featurestore.paged import Paged
-from ..evaluation.metrics import auroc
 from ..link import indicators, is_lists, priors, to_probabilities
+from ..measuring.folds import make_folds
+from ..measuring.metrics import auroc
 from ..settings import POSITIVE
-from ..training.folds import make_folds
 from .base import Head, SearchSpace
 from .components import principal_axes
 

@@ -11,11 +11,11 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Self
 
 import numpy as np
 
+from ...featurestore.arrays import unit
 from ...featurestore.paged import Paged
 from ..link import targets, to_probabilities
 from ..settings import Amount, Chance, Count, Positive, Share, Width, whole
 from .base import Head, SearchSpace
-from .components import unit
 from .devices import Device, training_device
 from .knn import vote
 from .replay import record, replay

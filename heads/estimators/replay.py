@@ -12,6 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from ..link import softmax
+
 if TYPE_CHECKING:
     from torch import Tensor, nn
 
@@ -36,11 +38,6 @@ def _normalize(x: np.ndarray, p: float, dim: int, eps: float, out: None) -> np.n
     return x / np.linalg.norm(x, p, dim, keepdims=True).clip(eps)
 
 
-def _softmax(x: np.ndarray, dim: int, **_: Any) -> np.ndarray:
-    odds = np.exp(x - x.max(axis=dim, keepdims=True))
-    return odds / odds.sum(axis=dim, keepdims=True)
-
-
 def _flatten(x: np.ndarray, start: int, end: int = -1) -> np.ndarray:
     end = end % x.ndim + 1
     return x.reshape(*x.shape[:start], int(np.prod(x.shape[start:end])), *x.shape[end:])
@@ -61,7 +58,7 @@ _OPERATIONS: dict[str, Callable[..., Any]] = {
     "mul": lambda x, other: x * other,
     "normalize": _normalize,
     "prod": lambda x, dim: x.prod(dim),
-    "softmax": _softmax,
+    "softmax": lambda x, dim, **_: softmax(x, dim),
     "split": lambda x, sizes, dim: np.split(x, np.cumsum(sizes)[:-1], dim),
     "stack": lambda parts, dim: np.stack(parts, dim),
     "sum": lambda x, dim, keepdim=False: x.sum(dim, keepdims=keepdim),

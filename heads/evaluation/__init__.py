@@ -1,0 +1,1 @@
+"""Judging saved runs on labelled memes, and the report of it."""

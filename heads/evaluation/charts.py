@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from .intervals import ratio
+from ..measuring.intervals import ratio
 
 _GRID = 400  # finer than a chart's pixels
 

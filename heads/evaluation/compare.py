@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from .metrics import LOWER_IS_BETTER
+from ..measuring.metrics import LOWER_IS_BETTER
 from .results import Difference
 from .scored import Scored
 

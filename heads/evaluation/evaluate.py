@@ -11,11 +11,11 @@ import numpy as np
 
 from ...featurestore import HmfsError, Progress, StoreLike, no_progress
 from ...featurestore.columns import FILES
-from ...featurestore.reading.splits import split_named
+from ...featurestore.splits import split_named
+from ..measuring.metrics import measure
 from ..predicting.scoring import RunLike, find_run, is_exported, whole_split, with_threshold
-from ..run import Run
+from ..saved.run import Run
 from .compare import compare
-from .metrics import measure
 from .prevalence import at_prevalence
 from .results import Evaluation, Slice
 from .scored import Scored, score_split, slice_column

@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from ...featurestore.progress import log
-from .intervals import ratio
-from .metrics import Metric
+from ..measuring.intervals import ratio
+from ..measuring.metrics import Metric
 from .results import AtPrevalence
 from .scored import Scored
 

@@ -8,9 +8,9 @@ import numpy as np
 
 from ...featurestore import Store
 from ...queries.pages import pictures_of
+from ..measuring.metrics import LOWER_IS_BETTER, TITLES
+from ..pages import write_page
 from .charts import Curves, curves
-from .metrics import LOWER_IS_BETTER, TITLES
-from .pages import write_page
 from .results import Evaluation
 from .scored import Scored
 from .tree import draw_tree

@@ -5,12 +5,9 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import Any
 
-from .metrics import Metric
+from ..measuring.metrics import Metric
+from ..saved.run import RULES_NOTE
 
-RULES_NOTE = (
-    "The pair and triple rules adjusted these scores. They read the other memes being scored and "
-    "exploit how the Hateful Memes benchmark was built; on real reposts they are wrong."
-)
 DEV_NOTE = "This run was tuned on dev, so it does better there than it will on new memes."
 
 

@@ -13,10 +13,10 @@ import pyarrow as pa
 from ...featurestore import HmfsError, Progress
 from ...featurestore.columns import FILES
 from ..link import Edges, indicators
+from ..measuring.metrics import Estimates, Metric, estimate, measure
 from ..predicting.scoring import read_memes
-from ..run import Run
+from ..saved.run import Run
 from ..target import all_classes, find_hierarchy, to_y
-from .metrics import Estimates, Metric, estimate, measure
 
 if TYPE_CHECKING:
     from ...queries import Database

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from itertools import accumulate
 
 from ...featurestore.hierarchy import Hierarchy
-from .metrics import Metric
+from ..measuring.metrics import Metric
 from .results import Evaluation
 
 _ROW, _GAP = 31, 46

@@ -9,8 +9,8 @@ import numpy as np
 
 from ...featurestore import Feature, Store, StoreLike
 from ...featurestore.paged import Paged
-from ..endtoend.outputs import Attention
-from ..run import Run
+from ..saved.outputs import Attention
+from ..saved.run import Run
 from .precedents import Precedent, Precedents
 from .scoring import is_exported
 

@@ -13,7 +13,7 @@ from ...featurestore.reading.cells import BadCell, to_text
 from ...featurestore.reading.paths import is_image
 from ...featurestore.remote.addresses import is_address, without_secrets
 from ...featurestore.remote.bucket import BucketPath, in_bucket
-from ..run import Run
+from ..saved.run import Run
 
 if TYPE_CHECKING:
     from ...encoders import NewMeme

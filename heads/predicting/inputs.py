@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ...featurestore import Feature, Progress, Snapshot, no_progress
-from ...featurestore.arrays import Column, positions
+from ...featurestore.arrays import Column
 from ...featurestore.paged import Paged
-from ..endtoend.outputs import Attention, is_network, kept_outputs
-from ..run import Run
+from ..saved.outputs import Attention, is_network, kept_outputs
+from ..saved.run import Run
 
 if TYPE_CHECKING:
     from ...encoders import Encoded, NewMeme
@@ -36,7 +36,7 @@ def read_inputs(
 
     memes = read_matrix(db, stored_part(run)[0], columns, **chosen)
     for network in filter(is_network, run.features):
-        rows = _rows(db, memes.rows["id"])
+        rows = db.snapshot.rows_of(memes.rows["id"])
         x = kept_outputs(run.folder, network, db.snapshot, rows)
         gaps = np.full((len(rows), 1), None, dtype=object)
         if len(lacking := np.flatnonzero(np.isnan(x[:, 0]))):
@@ -85,7 +85,7 @@ def stored_attention(db: Database, run: Run, ids: Column) -> Iterator[Attention 
     def memes(network: Feature) -> Iterable[Unopened]:
         from ..endtoend.memes import stored_memes
 
-        return stored_memes(db, network, _rows(db, ids))
+        return stored_memes(db, network, db.snapshot.rows_of(ids))
 
     return _attention(run, memes)
 
@@ -109,7 +109,3 @@ def _attention(
         if (scorer := load_scorer(run.folder, network)).attends:
             yield from map(scorer.attention, memes(network))
             return
-
-
-def _rows(db: Database, ids: Column) -> np.ndarray:
-    return positions(ids, db.snapshot.memes(["id"])["id"])

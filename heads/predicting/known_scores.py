@@ -8,9 +8,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ...featurestore import HmfsError, Snapshot
-from ...featurestore.arrays import differs, mask, positions, scatter
-from ...featurestore.columns import IMAGE_HASH, TEXT_HASH
-from ..run import Run
+from ...featurestore.arrays import mask, positions, scatter
+from ..saved.run import Run
 from .inputs import recorded_inputs, stored_part
 
 
@@ -20,7 +19,7 @@ class KnownScores:
 
     def __init__(self, snapshot: Snapshot, run: Run) -> None:
         self._snapshot, self._run, self._lock = snapshot, run, threading.Lock()
-        label, ids = "labels" if run.lists else "label", snapshot.memes(["id"])["id"]
+        label, ids = "labels" if run.lists else "label", snapshot.ids
         columns = ["id", "score", label, "out_of_fold"]
         recorded = pq.read_table(run.folder / "predictions.parquet", columns=columns)
         found = positions(ids, recorded["id"])
@@ -31,7 +30,7 @@ class KnownScores:
         self._due = np.zeros(len(ids), bool)
         readable = all(feature.column in snapshot.versions for feature in stored_part(run)[0])
         if readable and snapshot.committed > datetime.fromisoformat(run.created):
-            self._out_of_fold &= ~self._edited(ids)
+            self._out_of_fold[run.edited(snapshot, run.training())] = False
             # The pair and triple rules need a whole split, so their scores cannot be redone here.
             self._due = found < 0 if run.rules else ~self._out_of_fold
 
@@ -64,16 +63,6 @@ class KnownScores:
             sureness = np.abs(scores - truth) if run.binary else scores
             scores = np.where(mask(labels.is_valid()), misses + sureness * (misses > 0), np.nan)
         return rows[np.argsort(scores if order == "lowest" else -scores, kind="stable")]
-
-    def _edited(self, ids: pa.ChunkedArray) -> np.ndarray:
-        """Which training memes have another image or text by now."""
-        snapshot, then, edited = self._snapshot, self._run.training(), np.zeros(len(ids), bool)
-        rows = positions(then["id"], ids)
-        then, rows = then.filter(rows >= 0), rows[rows >= 0]
-        now = {name: snapshot.memes([name])[name].take(rows) for name in (IMAGE_HASH, TEXT_HASH)}
-        for name, hashes in (now | snapshot.column_hashes(self._run.features, rows)).items():
-            edited[rows] |= differs(then[name], hashes)
-        return edited
 
     def _compute(self, rows: np.ndarray) -> None:
         run = self._run

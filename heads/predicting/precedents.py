@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow.parquet as pq
 
 from ...featurestore import Snapshot
-from ...featurestore.arrays import mask, positions, to_matrix
+from ...featurestore.arrays import lengths, mask, to_matrix, unit
 from ...featurestore.progress import log
-from ..run import TRAINING, Run
+from ..saved.run import TRAINING, Run
 from ..target import find_hierarchy
 from .inputs import stored_part
 
@@ -38,10 +38,8 @@ class Precedents:
         if any(feature.column not in snapshot.versions for feature in self._features):
             log.warning(f"the store has lost features of {run.name!r}, so there are no precedents.")
         elif self._features and run.lists == (find_hierarchy(snapshot, run.target) is not None):
-            memes = snapshot.memes(["id", run.target])
-            rows = positions(
-                pq.read_table(run.folder / TRAINING, columns=["id"])["id"], memes["id"]
-            )
+            memes = snapshot.memes([run.target])
+            rows = snapshot.rows_of(pq.read_table(run.folder / TRAINING, columns=["id"])["id"])
             labels = memes[run.target].take(rows := rows[rows >= 0])
             self._classes[rows] = (
                 mask(labels.is_valid()) - 1 if run.lists else run.class_indices(labels.to_pylist())
@@ -72,9 +70,7 @@ class Precedents:
             cosines = np.zeros((len(x), span.stop - span.start), np.float32)
             for feature, part in zip(self._features, parts, strict=True):
                 vectors = to_matrix(self._snapshot.memes([feature.column], span).column(0))
-                cosines += (
-                    (part / _length(part)[:, None]) @ vectors.T / (len(parts) * _length(vectors))
-                )
+                cosines += unit(part) @ vectors.T / (len(parts) * lengths(vectors))
             classes = np.where(np.isnan(cosines[0]), -1, self._classes[span])
             for index in np.unique(classes[classes >= 0]).tolist():
                 members = np.flatnonzero(classes == index)
@@ -86,7 +82,3 @@ class Precedents:
                 rows, scores = (np.take_along_axis(each, order, 1) for each in found)
                 best[index] = rows, scores.clip(-1, 1)
         return [best[index] for index in sorted(best)]
-
-
-def _length(vectors: np.ndarray) -> np.ndarray:
-    return np.sqrt(np.vecdot(vectors, vectors)).clip(1e-12)

@@ -8,9 +8,8 @@ from ...featurestore import HmfsError, Progress, Store, StoreLike, no_progress
 from ...featurestore.images import named
 from ...featurestore.paged import Paged
 from ...featurestore.progress import log
-from ..endtoend.outputs import Attention
-from ..evaluation.results import RULES_NOTE
-from ..run import Run
+from ..saved.outputs import Attention
+from ..saved.run import RULES_NOTE, Run
 from .explain import explain as explain_scores
 from .given import FileName, given_memes
 from .inputs import encode_inputs, new_attention, stored_attention
@@ -85,7 +84,7 @@ def predict(
         counts = ", ".join(f"{count:,} ({why})" for why, count in unscored.most_common(5))
         log.warning(f"memes with no score: {counts}.")
     if drawing is not None and any(each and each.attention for each in explanations):
-        from ..endtoend.drawing import draw_attention
+        from .drawing import draw_attention
 
         draw_attention(run.name, predictions, drawing, Store(store).locate if stored else named)
     if output is not None and challenge and run.lists:

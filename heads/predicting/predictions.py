@@ -7,7 +7,7 @@ from typing import Any, overload
 import numpy as np
 import pyarrow as pa
 
-from ..run import Run
+from ..saved.run import Run
 from .explain import Explanation
 
 _MADE_AT_ONCE = 4096

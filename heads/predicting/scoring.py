@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -11,8 +11,8 @@ from typing import TYPE_CHECKING
 import pyarrow as pa
 
 from ...featurestore import HmfsError, Progress, Store, StoreLike, no_progress
-from ...featurestore.reading.splits import split_named
-from ..run import TRAINING, Run
+from ...featurestore.splits import split_named
+from ..saved.run import TRAINING, Run
 from ..thresholds import choose_threshold
 from .inputs import read_inputs
 
@@ -84,16 +84,10 @@ def read_memes(
     held_out = run.held_out() if split and whole_split(split) == "dev" else []
     if held_out and not len(db.select(["id"], split="dev")):
         chosen = set(db.select(["id"], where=where)["id"].to_pylist())
-        split, where = None, among(db, chosen.intersection(held_out))
+        split, where = None, db.among(pa.array(chosen.intersection(held_out), pa.string()))
     return read_inputs(
         db, run, columns, progress, split=split, where=where, expressions=expressions
     )
-
-
-def among(db: Database, ids: Iterable[str]) -> str:
-    """A condition that these memes meet, until the next call."""
-    db.connection.register("chosen_ids", pa.table({"id": pa.array(ids, pa.string())}))
-    return "id IN (SELECT id FROM chosen_ids)"
 
 
 def whole_split(name: str) -> str | None:

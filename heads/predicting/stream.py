@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from ...featurestore import HmfsError, StoreLike
 from ...featurestore.progress import log
 from ...featurestore.remote.addresses import without_secrets
-from ..run import Run
+from ..saved.run import Run
 from .inputs import encode_inputs
 from .predict import FileName, Prediction
 from .scoring import RunLike, find_run, with_threshold

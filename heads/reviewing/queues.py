@@ -14,8 +14,8 @@ from ...queries.reposts.groups import find_groups, occurs_in, read_identities
 from ..link import indicators
 from ..predicting.inputs import recorded_inputs, stored_part
 from ..predicting.scoring import RunLike, find_run, is_exported
-from ..run import Run
-from ..saving import from_column
+from ..saved.run import Run
+from ..saved.saving import from_column
 
 MAX_QUEUE = 1000
 _MOST_SCORED = 10_000

@@ -18,9 +18,9 @@ from ...featurestore.arrays import mask, positions
 from ...featurestore.reviews.reviewed import CURRENT, REPLACED, SKIPPED, in_state
 from ...featurestore.views import ROW
 from ...queries import Database
-from ..evaluation.intervals import ratio
+from ..measuring.intervals import ratio
 from ..predicting.scoring import RunLike
-from ..run import Run
+from ..saved.run import Run
 from .queues import check_limit, honest_probabilities, run_of_label
 
 

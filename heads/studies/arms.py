@@ -16,7 +16,7 @@ from ...featurestore.refresh import refresh_images
 from ...featurestore.texts import OF_COLUMN
 from ...queries import Database
 from ..evaluation.scored import Scored, score_split
-from ..run import Run
+from ..saved.run import Run
 from .design import Arm, Blend, Finetune, Fit, Study
 from .sample import HELD_OUT, Sample, digest, labelled
 

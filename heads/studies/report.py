@@ -3,8 +3,8 @@
 import os
 from math import ceil, floor
 
-from ..evaluation.metrics import TITLES
-from ..evaluation.pages import write_page
+from ..measuring.metrics import TITLES
+from ..pages import write_page
 from .results import StudyResult
 
 

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from ...featurestore import HmfsError
-from ..evaluation.intervals import Estimate
-from ..evaluation.metrics import Metric
 from ..evaluation.scored import Scored
+from ..measuring.intervals import Estimate
+from ..measuring.metrics import Metric
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,9 @@ from ...featurestore.progress import log
 from ...featurestore.remote.fetching import fetching_once
 from ...queries import Database
 from ...queries.pages import check_report
-from ..evaluation.metrics import TITLES
 from ..evaluation.results import RULES_NOTE
 from ..evaluation.scored import Scored
+from ..measuring.metrics import TITLES
 from .arms import QUICK_FINETUNE, QUICK_FIT, Trainer
 from .design import Arm, Study
 from .detector import CROPS, STAND_IN, why_not_yolo

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ..evaluation.metrics import auroc
 from ..link import cross_entropy, indicators, is_lists, to_logits, to_probabilities
+from ..measuring.metrics import auroc
 
 # The stack's pull towards equal shares, in nats: a few dozen labels barely move it, and
 # thousands overrule it.

@@ -11,10 +11,10 @@ import numpy as np
 
 from ...featurestore import HmfsError
 from ...featurestore.paged import Paged
-from ..ensemble import predict_all_classes
 from ..estimators.base import Head
 from ..link import count_classes, is_lists
-from ..lookup import accepts, streams
+from ..saved.ensemble import predict_all_classes
+from ..saved.lookup import accepts, streams
 
 # Stopping early on fewer rows fits their noise, and flatters their out-of-fold scores.
 _FEWEST_TO_STOP_ON = 40

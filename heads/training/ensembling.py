@@ -13,13 +13,13 @@ import pyarrow.compute as pc
 from ...featurestore import Feature, HmfsError, Store, StoreLike, unknown
 from ...featurestore.arrays import mask, positions
 from ...featurestore.progress import log
-from ..endtoend.outputs import is_network, network_files
-from ..ensemble import Ensemble
-from ..evaluation.metrics import auroc
 from ..link import varies
+from ..measuring.metrics import auroc
 from ..predicting.inputs import stored_part
-from ..run import Run
-from ..saving import from_column
+from ..saved.ensemble import Ensemble
+from ..saved.outputs import is_network, network_files
+from ..saved.run import Run
+from ..saved.saving import from_column
 from .blending import Blend, blend
 from .crossfit import Examples
 from .finishing import FitResult, HeadResult, Learnt, Request, finish

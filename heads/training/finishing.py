@@ -12,10 +12,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ...featurestore import HmfsError, Store
-from ..ensemble import Ensemble
-from ..evaluation.metrics import Metric
 from ..link import is_lists, lifted
-from ..run import Run
+from ..measuring.metrics import Metric
+from ..saved.ensemble import Ensemble
+from ..saved.run import Run
 from ..target import class_names
 from ..thresholds import choose_threshold
 from .plan import Options

@@ -9,9 +9,10 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ...featurestore import HmfsError, Progress, Store, StoreLike, no_progress
-from ..ensemble import Ensemble, Member
+from ...featurestore.texts import names_in
 from ..estimators.devices import check_device
-from ..evaluation.metrics import auroc
+from ..measuring.metrics import auroc
+from ..saved.ensemble import Ensemble, Member
 from ..target import find_target
 from .blending import blend
 from .crossfit import CrossFit, cross_fit
@@ -47,7 +48,7 @@ def fit(
 
     store = Store(store)
     if isinstance(features, str):
-        features = [part.strip() for part in features.split(",") if part.strip()]
+        features = names_in(features)
     options, head_settings = split_settings(settings or {})
     request = Request(name, target, seed, where, dict(settings or {}), options, trials)
     request.check(store)

@@ -12,7 +12,7 @@ from ...featurestore import HmfsError, unknown
 from ...featurestore.memory import memory_limit
 from ..estimators.base import Head, SearchSpace
 from ..link import Edges
-from ..lookup import accepts, find_head, name_of, streams
+from ..saved.lookup import accepts, find_head, name_of, streams
 from ..settings import SHARE, Flag, Kind, Positive, check_settings, is_number, one_of, whole
 
 _SET_BY_FIT = {"widths", "edges", "random_state"}

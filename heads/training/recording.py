@@ -10,11 +10,11 @@ from ...featurestore.progress import log
 from ...featurestore.views import identifier
 from ...queries import Database
 from ...queries.reposts.groups import find_groups, read_identities
-from ..evaluation.metrics import Metric
 from ..evaluation.scored import measure_against
+from ..measuring.metrics import Metric
 from ..predicting.inputs import recorded_inputs
-from ..run import HELD_OUT, TRAINING, Run
-from ..saving import to_column
+from ..saved.run import HELD_OUT, TRAINING, Run
+from ..saved.saving import to_column
 from .training_set import TrainingSet
 
 
@@ -27,7 +27,7 @@ def record_memes(
     """
     training = data.rows.append_column("probabilities", to_column(out_of_fold))
     if run.text_columns:
-        rows = positions(training["id"], db.snapshot.memes(["id"])["id"])
+        rows = db.snapshot.rows_of(training["id"])
         for name, hashes in db.snapshot.column_hashes(run.features, rows).items():
             training = training.append_column(name, hashes)
     pq.write_table(training, run.folder / TRAINING)

@@ -4,9 +4,9 @@ import re
 from itertools import count
 
 from ...featurestore import HmfsError, Progress, Store, StoreLike, no_progress
-from ..endtoend.outputs import is_network
-from ..lookup import saved_head
-from ..run import Run
+from ..saved.lookup import saved_head
+from ..saved.outputs import is_network
+from ..saved.run import Run
 from .finishing import FitResult
 from .fitting import fit
 

@@ -8,6 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from ...encoders.catalogue import DEFAULT
 from ...featurestore import Feature, HmfsError, Progress
 from ...featurestore.arrays import mask, vector_width
 from ...featurestore.columns import IMAGE_HASH, TEXT_HASH
@@ -21,13 +22,12 @@ from ...queries import Database, Matrix, read_matrix
 from ...queries.absence import NOT_EMBEDDED, reasons_absent
 from ...queries.reposts.groups import find_groups, read_identities
 from ..link import indicators, is_lists, varies
+from ..measuring.folds import lone_fold, make_folds
 from ..rules import apply_rules
 from ..target import all_classes, find_classes, find_hierarchy, to_y
 from .crossfit import Examples, Pool
-from .folds import lone_fold, make_folds
 from .plan import Options
 
-DEFAULT_FEATURES = ("siglip2", "siglip2_text")
 _FEWEST_OF_A_CLASS = 4
 _HOLDOUT = 0.2
 
@@ -151,9 +151,7 @@ def _read(
     db: Database, features: Sequence[Feature], memes: pa.Table, required: str | None = None
 ) -> Matrix:
     """Reads the vectors once, since heads go over them many times."""
-    db.connection.register("chosen_for_training", memes.select(["id"]))
-    where = "id IN (SELECT id FROM chosen_for_training)"
-    found = read_matrix(db, features, ["id", IMAGE_HASH, TEXT_HASH], where=where)
+    found = read_matrix(db, features, ["id", IMAGE_HASH, TEXT_HASH], where=db.among(memes["id"]))
     if required:
         found.require_embedded(required)
     return replace(found, x=found.x.kept())
@@ -183,8 +181,8 @@ def _default_features(
     vectors = {name: f for name, f in vectors.items() if target not in f.text_columns}
     if not vectors:
         raise HmfsError("the store has no features to learn from. Run: hmfs embed")
-    has_pair = all(name in vectors for name in DEFAULT_FEATURES)
-    names = [*DEFAULT_FEATURES, *also] if has_pair else vectors
+    has_pair = all(name in vectors for name in DEFAULT)
+    names = [*DEFAULT, *also] if has_pair else vectors
     features = [vectors[name] for name in names if name in vectors]
     if lacking := [name for name in also if name not in vectors]:
         log.warning(

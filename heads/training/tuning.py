@@ -19,7 +19,7 @@ from optuna.trial import TrialState
 from ...featurestore.files import replacing
 from ...featurestore.progress import log
 from ..estimators.base import SearchSpace
-from ..evaluation.metrics import auroc
+from ..measuring.metrics import auroc
 from .crossfit import CrossFit, Examples, cross_fit
 
 _RANDOM_TRIALS = 5

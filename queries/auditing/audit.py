@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from ...featurestore import Feature, HmfsError, Progress, StoreLike, no_progress, unknown
 from ...featurestore.arrays import mask, vector_width
+from ...featurestore.texts import names_in
 from ...featurestore.views import ROW
 from ..database import Database
 from ..pages import check_report
@@ -68,7 +69,7 @@ def audit(
     Reposts across splits with two labels are a `leak`, a `conflict` and a `duplicate`. Labels are
     judged by a `run`, or else by a linear model of `features`. `report` names an HTML page.
     """
-    wanted, names = _listed(kinds) or list(KINDS), _listed(features)
+    wanted, names = names_in(kinds) or list(KINDS), names_in(features)
     if strange := [kind for kind in wanted if kind not in KINDS]:
         raise unknown("kind of finding", strange[0], KINDS)
     if run is not None and names:
@@ -99,18 +100,13 @@ def audit(
     return result
 
 
-def _listed(given: str | Sequence[str]) -> list[str]:
-    parts = ",".join([given] if isinstance(given, str) else given).split(",")
-    return list(filter(None, map(str.strip, parts)))
-
-
 def _features(db: Database, names: list[str]) -> list[Feature]:
     from ...encoders.catalogue import DEFAULT
 
     snapshot = db.snapshot
     vectors = [name for name, f in snapshot.features.items() if vector_width(snapshot.kind(f))]
     if names:
-        return [db.space(name).feature for name in dict.fromkeys(names)]
+        return [db.space(name).feature for name in names]
     return [snapshot.features[n] for n in (DEFAULT if set(DEFAULT) <= set(vectors) else vectors)]
 
 

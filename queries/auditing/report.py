@@ -6,7 +6,6 @@ from typing import Any
 
 import pyarrow as pa
 
-from ...featurestore.arrays import positions
 from ..database import Database
 from ..pages import pictures_of, write_page
 from .audit import KINDS, Audit, Finding
@@ -23,7 +22,7 @@ def write_report(db: Database, result: Audit, path: str | os.PathLike[str]) -> N
     ids = pa.array(
         {id for some in shown.values() for f in some for id in f.ids[:_CHOSEN_FROM]}, pa.string()
     )
-    rows = positions(ids, db.snapshot.memes(["id"])["id"])
+    rows = db.snapshot.rows_of(ids)
     columns = ["id", "image", "text", "label", "split"]
     memes = {meme["id"]: meme for meme in db.snapshot.take(columns, rows).to_pylist()}
     names = db.snapshot.meta.get("classes")

@@ -49,7 +49,7 @@ def read_identities(
     store: StoreLike, ids: Sequence[str] | Column, progress: Progress = no_progress
 ) -> Identities:
     """The identities of `ids`, in that order. An id that the store lacks matches nothing."""
-    from ...encoders.jobs.embedding import make_thumbnails
+    from ...encoders.embedding import make_thumbnails
     from ...encoders.thumbnails import to_pictures
 
     feature = make_thumbnails(store, progress)

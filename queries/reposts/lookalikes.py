@@ -5,6 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from ...encoders.thumbnails import SIDE
+from ...featurestore.arrays import unit
 from .identities import Reader
 
 _LEAF, _TREES = 512, 16
@@ -42,8 +43,7 @@ def _outline(pictures: np.ndarray, down: int, across: int) -> np.ndarray:
     # The grey itself counts a little, for pictures that have nothing else.
     grey = pictures.mean(axis=(1, 2)) * (np.pi / 255)
     evened = strengths / np.sqrt(np.abs(strengths) + 100)
-    vectors = np.column_stack([evened, 20 * np.cos(grey), 20 * np.sin(grey)])
-    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+    return unit(np.column_stack([evened, 20 * np.cos(grey), 20 * np.sin(grey)]))
 
 
 def _waves(count: int, length: int) -> np.ndarray:

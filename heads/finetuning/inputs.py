@@ -12,9 +12,9 @@ from ...featurestore import Feature, HmfsError
 from ...featurestore.texts import OF_COLUMN
 from ...featurestore.views import identifier
 from ...queries import Database
+from ..endtoend.model import Model, Offer
+from ..saved.outputs import NETWORK
 from ..training.plan import Options
-from .model import Model, Offer
-from .outputs import NETWORK
 
 _WATCHED, _MOST_FOLDS = 2000, 20
 

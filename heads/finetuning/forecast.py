@@ -10,11 +10,11 @@ import torch
 from torch import Tensor
 
 from ...featurestore import HmfsError
+from ..endtoend.batches import collate, prepared, to_arrays
+from ..endtoend.machine import Machine, memory_step
+from ..endtoend.memes import Unopened
+from ..endtoend.model import Arrays, Model, Network
 from ..estimators.loop import learnt, mixed_precision, to_tensors
-from .batches import collate, prepared, to_arrays
-from .machine import Machine, memory_step
-from .memes import Unopened
-from .model import Arrays, Model, Network
 
 _FORWARD = 1 / 3  # of a forward and a backward pass
 _COPIES = 4  # of a weight that learns: its gradient, two moments, and the best so far

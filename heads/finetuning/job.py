@@ -11,21 +11,20 @@ import numpy as np
 import torch
 
 from ...featurestore import Feature, HmfsError, Progress
-from ...featurestore.arrays import positions
 from ...featurestore.progress import log
 from ...queries import Database
+from ..endtoend.batches import Cache, opened, prepared, window
+from ..endtoend.machine import Machine
+from ..endtoend.memes import stored_memes
+from ..endtoend.model import Facts, Model, Network
+from ..endtoend.saved import build
 from ..estimators.loop import learnt, restore
 from ..link import indicators, varies
+from ..saved.outputs import input_hashes
 from ..training.crossfit import Examples
 from ..training.training_set import TrainingSet, count_left_out, spelt
-from .batches import Cache, opened, prepared, window
 from .forecast import duration, try_out
-from .machine import Machine
-from .memes import stored_memes
-from .model import Facts, Model, Network
-from .outputs import input_hashes
-from .saved import build
-from .training import Trained, Trainer
+from .trainer import Trained, Trainer
 
 _TRIAL_MEMES = 4
 
@@ -43,7 +42,7 @@ class Job:
         self, data: TrainingSet, every_fold: bool, scored: int
     ) -> tuple[Facts, Network, TrainingSet, dict[int, Trained]]:
         """The data comes back less the memes that could not be read."""
-        rows = positions(data.rows["id"], self.db.snapshot.memes(["id"])["id"])
+        rows = self.db.snapshot.rows_of(data.rows["id"])
         facts, seed = self._survey(rows, data.examples.y), self.feature.recipe["seed"]
         network = build(self.model, facts, len(data.classes), seed, self.machine)
         start = {name: value.to("cpu", copy=True) for name, value in learnt(network).items()}

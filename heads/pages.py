@@ -3,7 +3,7 @@
 import os
 from typing import Any
 
-from ...queries import pages
+from ..queries import pages
 
 
 def write_page(

@@ -5,8 +5,9 @@ from inspect import signature
 from pathlib import Path
 from typing import Any
 
-from ..featurestore import HmfsError, unknown
-from . import estimators, trust
+from ...featurestore import HmfsError, unknown
+from .. import estimators
+from . import trust
 
 ENTRY_POINTS = "hmfs.heads"
 

@@ -8,7 +8,7 @@ import os
 from collections.abc import Iterable
 from pathlib import Path
 
-from ..featurestore import HmfsError
+from ...featurestore import HmfsError
 
 
 def grant(names: Iterable[str]) -> None:

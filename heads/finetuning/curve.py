@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Self
 
-from ..evaluation.pages import write_page
+from ..pages import write_page
 
 PLOT = "curve.svg"
 

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from typing import Any
 
-from ..featurestore import HmfsError, StoreLike
-from ..featurestore.errors import Unreachable
-from ..featurestore.progress import log
-from .evaluation.metrics import Metric
+from ...featurestore import HmfsError, StoreLike
+from ...featurestore.errors import Unreachable
+from ...featurestore.progress import log
+from ..measuring.metrics import Metric
 from .run import TRAINING, Run
 
 
@@ -34,7 +34,7 @@ class RunSummary:
 
 def runs(store: StoreLike = None) -> list[RunSummary]:
     """The store's runs, oldest first."""
-    from ..queries import Database
+    from ...queries import Database
 
     db, found = Database(store), []
     for name in db.store.runs.names():

@@ -11,9 +11,9 @@ from ...encoders.images import decode
 from ...featurestore.errors import BadImage
 from ...featurestore.images import Located, read_image
 from ...queries.pages import PICTURE_PIXELS, check_report, inline_jpeg
-from ..evaluation.pages import write_page
-from ..predicting.predict import Prediction
-from .outputs import Attention
+from ..pages import write_page
+from ..saved.outputs import Attention
+from .predict import Prediction
 
 MEMES_SHOWN = 200
 _GLOW = (255, 110, 0)

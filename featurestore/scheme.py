@@ -8,8 +8,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from ..hierarchy import Hierarchy
-from ..snapshot import Snapshot
+from .hierarchy import Hierarchy
+from .snapshot import Snapshot
 
 BINARY = {
     **dict.fromkeys(("0", "false", "no", "n"), 0),

@@ -12,8 +12,8 @@ from zipfile import BadZipFile
 import numpy as np
 from safetensors import SafetensorError
 
-from ..featurestore import HmfsError
-from .link import to_logits, to_probabilities
+from ...featurestore import HmfsError
+from ..link import to_logits, to_probabilities
 from .lookup import saved_head
 from .saving import load_head, save_head
 

@@ -9,16 +9,16 @@ from torch import Tensor
 
 from ...featurestore import HmfsError, Progress
 from ...featurestore.progress import log
+from ..endtoend.batches import Cache, Epochs
+from ..endtoend.checkpoints import Checkpoint, read_tensors, write_tensors
+from ..endtoend.machine import Machine
+from ..endtoend.model import Model, Network
+from ..endtoend.saved import as_outputs
 from ..estimators.loop import Schedule, Tensors, learnt, mixed_precision, to_tensors, train
-from ..evaluation.metrics import auroc
 from ..link import cross_entropy, indicators, priors, targets, to_probabilities, varies
+from ..measuring.metrics import auroc
 from ..training.crossfit import Examples
-from .batches import Cache, Epochs
-from .checkpoints import Checkpoint, read_tensors, write_tensors
 from .curve import Epoch
-from .machine import Machine
-from .model import Model, Network
-from .saved import as_outputs
 
 
 @dataclass(frozen=True)

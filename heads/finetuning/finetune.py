@@ -14,16 +14,21 @@ import pyarrow.compute as pc
 
 from ...encoders import embed
 from ...featurestore import Feature, HmfsError, Progress, Store, StoreLike, no_progress, unknown
-from ...featurestore.arrays import mask, positions
+from ...featurestore.arrays import mask
 from ...featurestore.features import KEY_COLUMNS, uncaptioned
 from ...featurestore.files import Place
 from ...featurestore.refresh import refresh_images
 from ...featurestore.remote.fetching import fetching_once
 from ...featurestore.views import ROW, identifier, literal
 from ...queries import Database
-from ..ensemble import Ensemble, Member
-from ..evaluation.metrics import auroc
+from ..endtoend.machine import Machine, explaining_memory
+from ..endtoend.memes import stored_memes
+from ..endtoend.model import Model, find_model
+from ..endtoend.saved import Scorer, save_network, with_weights
 from ..link import to_probabilities
+from ..measuring.metrics import auroc
+from ..saved.ensemble import Ensemble, Member
+from ..saved.outputs import input_hashes, keep_outputs, stored_features
 from ..settings import Flag, Kind, check_settings
 from ..target import find_target
 from ..training.blending import blend
@@ -33,11 +38,6 @@ from ..training.training_set import TrainingSet, read_training_set
 from .curve import PLOT, Epoch, plot_curve
 from .inputs import network_feature, offer_of, sized
 from .job import Job
-from .machine import Machine, explaining_memory
-from .memes import stored_memes
-from .model import Model, find_model
-from .outputs import input_hashes, keep_outputs, stored_features
-from .saved import Scorer, save_network, with_weights
 
 _ONLY_FOR_HEADS = {"pseudo_labels", "pseudo_split", "blend"}
 
@@ -135,7 +135,7 @@ def _key(db: Database, network: Feature, data: TrainingSet, machine: Machine) ->
     schedule = {each.name for each in fields(Model)}
     settings = {k: value for k, value in network.recipe["settings"].items() if k not in schedule}
     prepared = replace(network, recipe=network.recipe | {"settings": settings})
-    rows = positions(data.rows["id"], db.snapshot.memes(["id"])["id"])
+    rows = db.snapshot.rows_of(data.rows["id"])
     hashes = input_hashes(db.snapshot, network, rows)
     about = [prepared.to_json(), str(machine), data.rows.to_pydict(), hashes.to_pydict()]
     return hashlib.sha256(json.dumps(about, default=str).encode()).hexdigest()[:16]

@@ -10,23 +10,23 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ...featurestore import Feature, HmfsError, Progress, Snapshot, Store, StoreLike, no_progress
-from ...featurestore.arrays import Column
-from ...featurestore.errors import PASSING
-from ...featurestore.features import DONE, KEY_COLUMNS, uncaptioned
-from ...featurestore.fingerprints import digest
-from ...featurestore.indexing import index_features
-from ...featurestore.progress import log
-from ...featurestore.refresh import in_portions
-from ..catalogue import DEFAULT, encoder_of
-from ..encoder import Encoder
-from ..hardware import Hardware
-from ..origins import named_apart, resolve
-from ..text_columns import reading
-from ..thumbnails import THUMBNAILS
-from .job import Job, passing
-from .versions import check_settings, configure, continued, pinned
-from .worker import Machines, ThisMachine
+from ..featurestore import Feature, HmfsError, Progress, Snapshot, Store, StoreLike, no_progress
+from ..featurestore.arrays import Column
+from ..featurestore.errors import PASSING
+from ..featurestore.features import DONE, KEY_COLUMNS, uncaptioned
+from ..featurestore.fingerprints import digest
+from ..featurestore.indexing import index_features
+from ..featurestore.progress import log
+from ..featurestore.refresh import in_portions
+from .catalogue import DEFAULT, encoder_of
+from .encoder import Encoder
+from .hardware import Hardware
+from .jobs.job import Job, passing
+from .jobs.versions import check_settings, configure, continued, pinned
+from .jobs.worker import Machines, ThisMachine
+from .origins import named_apart, resolve
+from .text_columns import reading
+from .thumbnails import THUMBNAILS
 
 TRIAL = 50
 """A store with fewer memes is someone trying hmfs out, and should not wait for a compiler."""
@@ -128,7 +128,7 @@ def make_thumbnails(store: StoreLike, progress: Progress = no_progress) -> Featu
 def _machines(store: Store, device: str, ray: str | None) -> AbstractContextManager[Machines]:
     if ray is None:
         return nullcontext(ThisMachine(Hardware(device, brief=store.snapshot().rows < TRIAL)))
-    from ..cluster.pool import RayCluster
+    from .cluster.pool import RayCluster
 
     return RayCluster(ray, device)
 
@@ -170,7 +170,7 @@ def _select(store: Store, snapshot: Snapshot, where: str | None) -> pa.Table:
     columns = ["id", "label", *KEY_COLUMNS]
     if where is None:
         return snapshot.memes(columns)
-    from ...featurestore.selecting import Selector
+    from ..featurestore.selecting import Selector
 
     memes = Selector(store, snapshot).select(columns, where=where)
     if not len(memes):

@@ -14,23 +14,27 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ..featurestore import Feature, HmfsError, Store, StoreLike
-from ..featurestore.arrays import differs, positions
-from ..featurestore.columns import IMAGE_HASH, TEXT_HASH
-from ..featurestore.hierarchy import Hierarchy
-from ..featurestore.paged import Paged
-from .endtoend.outputs import stored_features
+from ...featurestore import Feature, HmfsError, Snapshot, Store, StoreLike
+from ...featurestore.arrays import Column, differs
+from ...featurestore.columns import IMAGE_HASH, TEXT_HASH
+from ...featurestore.hierarchy import Hierarchy
+from ...featurestore.paged import Paged
+from ..link import Edges, lifted
+from ..measuring.metrics import Metric, measure
+from ..target import to_y
 from .ensemble import Ensemble
-from .evaluation.metrics import Metric, measure
-from .link import Edges, lifted
+from .outputs import stored_features
 from .saving import from_column
-from .target import to_y
 
 if TYPE_CHECKING:
-    from ..queries import Database
+    from ...queries import Database
 
 FORMAT = 1
 TRAINING, HELD_OUT = "training.parquet", "held_out.parquet"
+RULES_NOTE = (
+    "The pair and triple rules adjusted these scores. They read the other memes being scored and "
+    "exploit how the Hateful Memes benchmark was built; on real reposts they are wrong."
+)
 
 
 @dataclass(frozen=True)
@@ -211,8 +215,8 @@ class Run:
         """
         if not self.rules:
             return probabilities
-        from ..queries.reposts.groups import read_identities
-        from .rules import apply_rules
+        from ...queries.reposts.groups import read_identities
+        from ..rules import apply_rules
 
         return apply_rules(probabilities, read_identities(store, ids))
 
@@ -235,28 +239,39 @@ class Run:
         path = self.folder / HELD_OUT
         return pq.read_table(path)["id"].to_pylist() if path.exists() else []
 
+    def edited(self, snapshot: Snapshot, training: pa.Table) -> np.ndarray:
+        """The store's rows of the training memes that have another image or text by now."""
+        rows = snapshot.rows_of(training["id"])
+        then, rows = training.filter(rows >= 0), rows[rows >= 0]
+        now = {name: snapshot.memes([name])[name].take(rows) for name in (IMAGE_HASH, TEXT_HASH)}
+        now |= snapshot.column_hashes(self.features, rows)
+        return rows[np.logical_or.reduce([differs(then[name], now[name]) for name in now])]
+
     def changes(self, db: Database) -> Changes:
         """What has changed since the fit. False when nothing has."""
         then, snapshot = self.training(), db.snapshot
-        target = [self.target] if self.target in snapshot.columns else []
-        now = snapshot.memes(list(dict.fromkeys(["id", IMAGE_HASH, TEXT_HASH, *target])))
-        rows = positions(then["id"], now["id"])
-        then, now = then.filter(rows >= 0), now.take(rows[rows >= 0])
-        labels = now[self.target].to_pylist() if target else [None] * len(now)
-        hashes = {name: now[name] for name in (IMAGE_HASH, TEXT_HASH)}
-        hashes |= snapshot.column_hashes(self.features, rows[rows >= 0])
-        edited = [differs(then[name], values) for name, values in hashes.items()]
+        rows = snapshot.rows_of(then["id"])
+        kept, labels = then["label"].filter(rows >= 0), pa.nulls(len(rows := rows[rows >= 0]))
+        if self.target in snapshot.columns:
+            labels = snapshot.memes([self.target])[self.target].take(rows)
         current = {feature.column for feature in snapshot.features.values()}
         read = [stored for feature in self.features for stored in stored_features(feature)]
         return Changes(
-            deleted=self.rows - len(now),
-            relabelled=sum(map(operator.ne, then["label"].to_pylist(), labels)),
-            edited=int(np.logical_or.reduce(edited).sum()),
+            deleted=self.rows - len(rows),
+            relabelled=_count_unequal(kept, labels),
+            edited=len(self.edited(snapshot, then)),
             features=tuple(f.name for f in read if f.column not in current),
             hierarchy=self.lists
             and self.target == "label"
             and Hierarchy.of(snapshot) != self.hierarchy,
         )
+
+
+def _count_unequal(then: Column, now: Column) -> int:
+    """A later ingest may have given the column another type."""
+    if then.type == now.type:
+        return int(differs(then, now).sum())
+    return sum(map(operator.ne, then.to_pylist(), now.to_pylist()))
 
 
 def _plain(value: Any) -> Any:

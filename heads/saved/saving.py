@@ -14,9 +14,9 @@ import pyarrow.parquet as pq
 from safetensors import safe_open
 from safetensors.numpy import save
 
-from ..featurestore import HmfsError
+from ...featurestore import HmfsError
+from ..estimators.base import Head
 from . import trust
-from .estimators.base import Head
 
 
 def save_head(model: Any, stem: Path) -> None:

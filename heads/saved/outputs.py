@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from ...featurestore import Feature, Snapshot
 from ...featurestore.arrays import differs, positions
 from ...featurestore.columns import IMAGE_HASH, TEXT_HASH
-from ..saving import from_column, to_column
+from .saving import from_column, to_column
 
 NETWORK = "network"
 

@@ -1,0 +1,1 @@
+"""From labelled memes to a saved network."""
