@@ -63,7 +63,7 @@ def refresh_images(store: Store, ids: Column, progress: Progress) -> None:
     if not len(ids):
         return
     memes = _with_images(store, ids)
-    remote = _are_remote(store, memes["image"])
+    remote = are_remote(store, memes["image"])
     if remote.any():
         memes, distant = memes.filter(~remote), memes.filter(remote)
         _record(store, distant, _known(distant), _look_afar(store, distant, progress))
@@ -80,7 +80,7 @@ def _with_images(store: Store, ids: Column) -> pa.Table:
     return memes.filter(memes["image"].is_valid())
 
 
-def _are_remote(store: Store, images: Column) -> np.ndarray:
+def are_remote(store: Store, images: Column) -> np.ndarray:
     unpacked = "" if isinstance(store.path, Path) else f"|^{UNPACKED}/"
     return mask(pc.match_substring_regex(images, f"(?i)^{ADDRESS}{unpacked}"))
 
@@ -91,10 +91,10 @@ def _known(memes: pa.Table) -> _Prints:
 
 
 def _portions(store: Store, memes: pa.Table, read: Column) -> list[pa.Table]:
-    if not len(read) or not _are_remote(store, memes["image"]).any():
+    if not len(read) or not are_remote(store, memes["image"]).any():
         return [memes]
     distant = _with_images(store, read)
-    distant = distant.filter(_are_remote(store, distant["image"]))
+    distant = distant.filter(are_remote(store, distant["image"]))
     sizes = np.zeros(len(memes), dtype=np.int64)
     sizes[positions(distant["id"], memes["id"])] = [
         int(stamp.partition(":")[0]) if stamp else _UNKNOWN_BYTES

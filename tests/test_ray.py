@@ -15,6 +15,7 @@ import psutil
 import pytest
 import s3
 from crashing import PIXELS, WORDS
+from hosting import hosting, picture, table
 from kit import draw_memes, put
 from PIL import Image
 from toys import Toy
@@ -171,6 +172,7 @@ class TestTwoNodes:
             "HMFS_CACHE": cache,
         }.items():
             own_ray.setenv(name, value)
+        own_ray.setenv("no_proxy", "127.0.0.1")
         with starting.on_loopback():
             from ray.cluster_utils import Cluster
 
@@ -232,6 +234,26 @@ class TestTwoNodes:
             assert sql(store, query) == sql(alone, query)
         column = [THUMBNAILS.feature.column]
         assert store.snapshot().memes(column) == alone.snapshot().memes(column)
+
+    def test_an_image_at_an_address_is_fetched_once_by_all_encoders(
+        self, store, tmp_path, address, tiny_models
+    ):
+        encoders = PIXELS, Doubled(name="doubled", reads="image", uses=VIT)
+        with hosting() as host:
+            memes = table(tmp_path / "memes.jsonl", host.add(20))
+            for each in (store, alone := Store(tmp_path / "alone")):
+                ingest(each, memes, allow_hosts=host.name)
+            host.files["/3.png"] = picture(99)  # The driver fetches this one, to hash it.
+            del host.files["/4.png"]
+            host.downloads()
+            result = embed(store, *encoders, ray=address)
+            downloads = host.downloads()
+            assert result == embed(alone, *encoders, device="cpu")
+        assert [(f.computed, f.failed) for f in result.features] == [(19, 1)] * 3
+        assert downloads.pop("/4.png") == 2  # The driver makes sure that the fault is no node's.
+        assert downloads == dict.fromkeys(host.files, 1)
+        for query in ("SELECT id, pixels, doubled FROM memes", "FROM failures ORDER BY ALL"):
+            assert sql(store, query) == sql(alone, query)
 
     def test_a_workers_own_trouble_is_said_and_fails_no_meme(
         self, store, tmp_path, address, monkeypatch

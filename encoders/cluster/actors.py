@@ -16,11 +16,12 @@ from ...featurestore import HmfsError
 from ...featurestore.errors import BadImage, message_for
 from ...featurestore.journal import Journal
 from ...featurestore.progress import log
-from ...featurestore.remote.fetching import fetching_once
+from ...featurestore.remote.fetching import fetching_with
 from ..hardware import Hardware
 from ..jobs.running import bytes_of
 from ..jobs.stored import StoredMemes
 from ..jobs.worker import Recorder, Task, ThisMachine, Worker
+from .keepers import Relay
 
 
 @dataclass(frozen=True)
@@ -45,12 +46,14 @@ class Piece:
     """The memes whose files it could not read, which may be the worker's fault and not theirs."""
 
 
-def choose_path(memes: StoredMemes, sample: pa.Table, hardware: Hardware) -> Reply:
+def choose_path(
+    memes: StoredMemes, sample: pa.Table, hardware: Hardware, keepers: list[Any]
+) -> Reply:
     """The encoder on its path, and then the sample if this node can read none of its files."""
 
     def choose() -> Any:
         _require_store(memes)
-        with fetching_once():
+        with fetching_with(Relay(keepers)):
             unread = sample[:0] if any(readable(memes, sample)) else sample
             return ThisMachine(hardware).fastest(memes, sample), unread
 
@@ -60,9 +63,9 @@ def choose_path(memes: StoredMemes, sample: pa.Table, hardware: Hardware) -> Rep
 class Actor:
     """Ray Data calls it with one piece of the job at a time on each of two threads."""
 
-    def __init__(self, task: Task, column: str, hardware: Hardware) -> None:
+    def __init__(self, task: Task, column: str, hardware: Hardware, keepers: list[Any]) -> None:
         self._task, self._column, self._hardware = task, column, hardware
-        self._loading, self._notes = threading.Lock(), _Notes()
+        self._keepers, self._loading, self._notes = keepers, threading.Lock(), _Notes()
         self._worker: Worker | None = None
 
     def __call__(self, places: pa.Table) -> pa.Table:
@@ -86,7 +89,7 @@ class Actor:
         memes = self._task.memes
         journals = [_Reported(memes.store, encoder.feature) for encoder in self._task.encoders]
         recorder = Recorder(journals)
-        with fetching_once():
+        with fetching_with(Relay(self._keepers)):
             try:
                 deque(self._loaded().encode(places, recorder), maxlen=0)
             finally:

@@ -13,6 +13,8 @@ import pyarrow as pa
 
 from ...featurestore import HmfsError
 from ...featurestore.progress import log
+from ...featurestore.refresh import are_remote
+from ...featurestore.remote.fetching import Fetcher, Remote, fetching_once
 from ..encoder import Encoder
 from ..hardware import Hardware
 from ..jobs.stored import StoredMemes
@@ -20,15 +22,14 @@ from ..jobs.worker import Recorder, Task
 from ..ocr import OCR
 from ..runtimes.paths import CPU_ONLY
 from .actors import Actor, Piece, Reply, choose_path, readable
-from .starting import Shape, check_address, connected, import_ray, shape_for
+from .keepers import start_keepers
+from .starting import RETRIES, Shape, check_address, connected, import_ray, shape_for
 
 _PIECE_A_CORE = {"image": 32, "text": 256}
 _PIECE_A_GPU = 4096
 """A few seconds of work, which is what a dead worker costs."""
 _PIECES_A_WORKER = 8
 """At least, so that workers end together."""
-_RETRIES = 5
-"""Of one piece. Without a limit, a meme that crashes its decoder would be tried for ever."""
 _REPORTED = pa.schema({"key": pa.string(), "error": pa.string()})
 
 
@@ -45,12 +46,14 @@ class RayCluster(ExitStack):
         check_address(address)
         self._address, self._device = address, device
         self._said: set[str] = set()
+        self._keepers: list[Any] = []
+        self._kept_for: Fetcher | None = None
 
     def fastest(self, memes: StoredMemes, sample: pa.Table) -> Encoder:
         with self._ray() as ray:
             shape, hardware = self._workers(ray, memes.encoder)
             choose = ray.remote(num_cpus=shape.cores, num_gpus=shape.gpus, max_calls=1)(choose_path)
-            reply = ray.get(choose.remote(memes, sample, hardware))
+            reply = ray.get(choose.remote(memes, sample, hardware, self._keepers_for(memes)))
         encoder, unread = self._value(reply)
         _require_unreadable(memes, unread, reply.host)
         return encoder
@@ -98,14 +101,34 @@ class RayCluster(ExitStack):
         )
         return dataset.map_batches(
             Actor,
-            fn_constructor_args=(task, encoder.feature.column, hardware),
+            fn_constructor_args=(
+                task,
+                encoder.feature.column,
+                hardware,
+                self._keepers_for(task.memes),
+            ),
             batch_size=None,
             batch_format="pyarrow",
             compute=pool,
             num_cpus=shape.cores,
             num_gpus=shape.gpus,
-            max_task_retries=_RETRIES,
+            max_task_retries=RETRIES,
         )
+
+    def _keepers_for(self, memes: StoredMemes) -> list[Any]:
+        """They last as long as the driver's own downloads: for one portion of the job."""
+        with fetching_once() as fetcher:
+            if fetcher is not self._kept_for and memes.encoder.reads == "image":
+                self._kept_for = fetcher
+                if are_remote(memes.store, memes.snapshot.memes(["image"])["image"]).any():
+                    self._dismiss_keepers()
+                    self._keepers = start_keepers(fetcher, memes.store.scratch)
+                    self.callback(self._dismiss_keepers)
+        return [*self._keepers]
+
+    def _dismiss_keepers(self) -> None:
+        while self._keepers:
+            import_ray().kill(self._keepers.pop())
 
     def _workers(self, ray: ModuleType, encoder: Encoder) -> tuple[Shape, Hardware]:
         nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
@@ -166,6 +189,11 @@ def _require_unreadable(memes: StoredMemes, unread: pa.Table, host: str) -> None
     for at, here in enumerate(readable(memes, unread)):
         if here:
             [meme] = memes.memes(unread[at : at + 1])
+            if isinstance(meme.image, Remote):
+                raise HmfsError(
+                    f"the driver can fetch {meme.image}, and a Ray node cannot. "
+                    "Give every node the same network and credentials."
+                )
             raise HmfsError(
                 f"the Ray node {host} cannot read {meme.image}, or has another file there. Put "
                 "the images where every node has them at one path: in a shared folder, or at s3://."

@@ -15,6 +15,8 @@ from urllib.parse import urlsplit
 
 from ...featurestore import HmfsError
 
+RETRIES = 5
+"""Of one call. Without a limit, a meme that crashes its decoder would be tried for ever."""
 _MOST_CORES = 8
 """Of a worker on CPUs. A larger one would save little memory, and wait longer for Python's lock."""
 

@@ -7,7 +7,7 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -201,13 +201,14 @@ class Fetcher:
         return _Kept(fingerprint, start, len(data))
 
 
-@contextmanager
-def fetching_once(folder: Path | None = None) -> Iterator[Fetcher]:
+def fetching_once(folder: Path | None = None) -> AbstractContextManager[Fetcher]:
     """Images that are located within the block are kept until its end, on `folder`'s disk."""
-    if outer := _job.get():
-        yield outer
-        return
-    with closing(Fetcher(folder)) as fetcher:
+    return nullcontext(outer) if (outer := _job.get()) else fetching_with(Fetcher(folder))
+
+
+@contextmanager
+def fetching_with(fetcher: Fetcher) -> Iterator[Fetcher]:
+    with closing(fetcher):
         token = _job.set(fetcher)
         try:
             yield fetcher
