@@ -127,6 +127,8 @@ def export(
     say(f"Exported {result.run} to {result.folder} ({megabytes(result.size)}).")
     if result.holds_vectors:
         say("Its head votes among training memes, so the folder has their vectors and labels.")
+    if result.holds_captions:
+        say("Its prompts quote a few training memes, so the folder has their captions and labels.")
     if result.rules:
         say("Its pair and triple rules apply to stored splits only, and never to new files.")
     say(f"Score with: hmfs predict {shlex.quote(str(result.folder))} IMAGE --text CAPTION")

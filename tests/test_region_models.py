@@ -17,7 +17,7 @@ from hmfs.encoders import Encoder, embed
 from hmfs.encoders.catalogue import BUILT_IN
 from hmfs.encoders.pretrained import XLM_ROBERTA
 from hmfs.featurestore import HmfsError
-from hmfs.heads import Run, finetune, predict
+from hmfs.heads import Run, export, finetune, predict
 from hmfs.heads.endtoend.batches import collate
 from hmfs.heads.endtoend.model import Meme, find_model
 from hmfs.heads.endtoend.regions import BERT
@@ -124,6 +124,8 @@ def test_it_learns_a_task_that_needs_picture_and_caption(store, tmp_path, model)
     caption = store.snapshot().memes(["text"])["text"][200].as_py()
     [new] = predict(store, "run", tmp_path / "pictures/200.png", text=caption)
     assert new.score == pytest.approx(stored.score, abs=1e-5)
+    exported = export(store, "run", tmp_path / "exported")
+    assert (exported.holds_captions, exported.holds_vectors) == (model == "prompthate", False)
 
 
 @pytest.mark.parametrize(

@@ -20,6 +20,7 @@ class ExportResult:
     threshold: float | None
     rules: bool
     holds_vectors: bool  # whether the head keeps vectors of training memes, as `knn` does
+    holds_captions: bool  # or the words of a few, as `prompthate` does
 
 
 def export(
@@ -31,12 +32,13 @@ def export(
     precision: float | None = None,
     recall: float | None = None,
 ) -> ExportResult:
-    """Copies the model and its recipes, and no id, caption or picture of a training meme."""
+    """Copies the model and its recipes. Of training memes, only what the model needs to score."""
     chosen = with_threshold(find_run(store, run), threshold, precision, recall)
     final = Path(folder).expanduser().resolve()
     if final.exists() and not (final.is_dir() and not any(final.iterdir())):
         raise HmfsError(f"'{folder}' exists and is not an empty folder. Name a new one.")
     final.parent.mkdir(parents=True, exist_ok=True)
+    held: set[str] = set()
     with TemporaryDirectory(prefix=".hmfs-", dir=final.parent) as scratch:
         (draft := Path(scratch, "run")).mkdir()
         for file in chosen.model_files():
@@ -44,6 +46,7 @@ def export(
                 memory = pq.ParquetFile(file).read()
                 kept = [name for name in memory.column_names if name != "id"]
                 pq.write_table(memory.select(kept), draft / file.name)
+                held.update(kept)
             else:
                 shutil.copyfile(file, draft / file.name)
         # The condition that chose the training memes can quote their ids and captions.
@@ -56,5 +59,6 @@ def export(
         size=sum(file.stat().st_size for file in files),
         threshold=chosen.threshold,
         rules=chosen.rules,
-        holds_vectors=any(file.suffix == ".parquet" for file in files),
+        holds_vectors="vector" in held,
+        holds_captions="caption" in held,
     )
