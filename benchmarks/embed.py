@@ -95,11 +95,11 @@ def compare(everything: Path, name: str, count: int, ceiling: float) -> None:
 
 
 def prepare(folder: Path, name: str) -> None:
-    from hmfs.encoders import embed
+    from hmfs.encoders.embedding import TRIAL, embed
     from hmfs.featurestore import ingest
 
     memes = json.loads((folder / "memes.json").read_text())
-    (folder / "few.json").write_text(json.dumps(memes[:8]))
+    (folder / "few.json").write_text(json.dumps(memes[:TRIAL]))
     ingest(folder / "warming", folder / "few.json")
     embed(folder / "warming", name, device="cpu")
     export_onnx(find_encoder(name), memes, folder)

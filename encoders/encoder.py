@@ -102,8 +102,8 @@ class Encoder:
         """This encoder on each numeric path that it could have, the exact one first."""
         return [self]
 
-    def fastest(self, sample: Callable[[], Iterable[Any]], hardware: Hardware) -> Self:
-        """The quickest of its paths that passes the parity gate on these inputs."""
+    def fastest(self, sample: Iterable[Any], memes: int, hardware: Hardware) -> Self:
+        """The quickest of its paths that passes the parity gate on some inputs of so many memes."""
         return self
 
     def runs_on(self, hardware: Hardware) -> bool:

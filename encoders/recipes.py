@@ -76,10 +76,10 @@ class Recipe(Encoder):
     def paths(self) -> list[Self]:
         return [replace(self, precision=precision) for precision in PRECISIONS]
 
-    def fastest(self, sample: Callable[[], Iterable[Any]], hardware: Hardware) -> Self:
+    def fastest(self, sample: Iterable[Any], memes: int, hardware: Hardware) -> Self:
         from .runtimes.gate import fastest_precision
 
-        return replace(self, precision=fastest_precision(self, sample, hardware))
+        return replace(self, precision=fastest_precision(self, sample, memes, hardware))
 
     def runs_on(self, hardware: Hardware) -> bool:
         from .runtimes.loading import can_run

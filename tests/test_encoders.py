@@ -16,6 +16,7 @@ from hmfs.encoders.encoder import encode_all
 from hmfs.encoders.pretrained import CLIP, CLIP_TEXT, DISTILBERT, ENCODERS, RESNET50, VIT, XLNET
 from hmfs.encoders.runtimes import gate, loading
 from hmfs.encoders.runtimes.compiled import compiled_file
+from hmfs.encoders.runtimes.cpu import core
 from hmfs.encoders.runtimes.gate import cosines
 from hmfs.encoders.runtimes.paths import CPU_PATHS
 from hmfs.featurestore import Feature, HmfsError, ingest
@@ -138,6 +139,21 @@ def test_a_trial_compiles_nothing_and_does_not_slow_the_real_job(
     assert not list(cache.rglob("*.xml"))
     assert [add(30), add(31)] == [("int8", 39), ("int8", 31)]
     assert store.snapshot().feature("distilbert").recipe["precision"] == "int8"
+
+
+@pytest.mark.parametrize("name", ["vit", "siglip2_text"])
+def test_the_last_block_attends_for_only_the_token_that_is_used(name):
+    nodes = core().read_model(compiled_file(BUILT_IN[name])).get_ordered_ops()
+    scores = [n.get_output_partial_shape(0) for n in nodes if n.get_type_name() == "Softmax"]
+    assert scores[-1][2] == 1
+    assert all(shape[2] == shape[3] for shape in scores[:-1])
+
+
+@pytest.mark.parametrize(("count", "checked"), [(5, 5), (100, 8), (300, 15), (1000, 24)])
+def test_the_gate_checks_more_of_a_larger_store(count, checked, int8_is_quickest, caplog):
+    caplog.set_level("INFO", "hmfs")
+    DISTILBERT.fastest((f"caption {n}" for n in range(count)), count, CPU)
+    assert f"gate on {checked} of your memes" in caplog.text
 
 
 def test_a_path_that_fails_the_gate_is_not_used(store, memes, int8_is_quickest, monkeypatch):

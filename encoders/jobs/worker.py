@@ -100,7 +100,8 @@ class ThisMachine:
     hardware: Hardware
 
     def fastest(self, memes: StoredMemes, sample: pa.Table) -> Encoder:
-        return memes.encoder.fastest(lambda: (x for _, x in memes.inputs(sample)), self.hardware)
+        inputs = (item for _, item in memes.inputs(sample))
+        return memes.encoder.fastest(inputs, memes.snapshot.rows, self.hardware)
 
     def encode(self, task: Task, places: pa.Table, recorder: Recorder) -> Generator[np.ndarray]:
         with closing(Worker(task, self.hardware)) as worker:

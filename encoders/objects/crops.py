@@ -1,6 +1,6 @@
 """An image encoder's vector of what a detector found."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from math import ceil, floor
 from typing import Any, Self
@@ -36,8 +36,8 @@ class Crops(Staged):
     def paths(self) -> list[Self]:
         return [replace(self, precision=path.precision) for path in self.network.paths()]
 
-    def fastest(self, sample: Callable[[], Iterable[Any]], hardware: Hardware) -> Self:
-        path = self.network.fastest(lambda: (self.crops(*item)[0] for item in sample()), hardware)
+    def fastest(self, sample: Iterable[Any], memes: int, hardware: Hardware) -> Self:
+        path = self.network.fastest((self.crops(*item)[0] for item in sample), memes, hardware)
         return replace(self, precision=path.precision)
 
     def runs_on(self, hardware: Hardware) -> bool:

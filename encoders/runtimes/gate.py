@@ -2,7 +2,7 @@
 
 import json
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import islice
 from typing import Any
@@ -24,7 +24,9 @@ MEAN, WORST = 0.99, 0.97
 """The cosines to fp32 that a fast path must reach."""
 STAND_IN = 0.999
 """The cosine to stored vectors at which one path may fill another's column."""
-SAMPLE, UNPROVEN_SAMPLE = 24, 200
+LEAST_SAMPLE, SAMPLE, UNPROVEN_SAMPLE = 8, 24, 200
+_MEMES_A_SAMPLE = 20
+"""So that checking a proven path takes no more than a fifth of a small job."""
 
 
 def cosines(one: np.ndarray, other: np.ndarray) -> np.ndarray:
@@ -35,16 +37,15 @@ def cosines(one: np.ndarray, other: np.ndarray) -> np.ndarray:
         return np.nan_to_num((one * other).sum(axis=1) / lengths)
 
 
-def fastest_precision(
-    recipe: Recipe, sample: Callable[[], Iterable[Any]], hardware: Hardware
-) -> str:
+def fastest_precision(recipe: Recipe, sample: Iterable[Any], memes: int, hardware: Hardware) -> str:
     gpu = hardware.device != "cpu"
     if not gpu and not is_worth_compiling(recipe, hardware):
         log.info(f"{recipe.name}: so few memes do not repay compiling it, so it runs in fp32.")
         return "fp32"
     offered = [p for p in recipe.fast if can_run(p, hardware) and (p in CPU_ONLY) != gpu]
-    count = SAMPLE if recipe.proven else UNPROVEN_SAMPLE
-    if not offered or not (inputs := list(map(_shrunk, islice(sample(), count)))):
+    count = min(max(memes // _MEMES_A_SAMPLE, LEAST_SAMPLE), SAMPLE)
+    count = count if recipe.proven else UNPROVEN_SAMPLE
+    if not offered or not (inputs := list(map(_shrunk, islice(sample, count)))):
         return "fp32"
 
     def vectors(precision: str) -> np.ndarray:

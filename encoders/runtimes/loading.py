@@ -1,5 +1,6 @@
 """Running a recipe: OpenVINO on the CPU, PyTorch on a GPU."""
 
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from ...featurestore import HmfsError
@@ -31,7 +32,10 @@ def load(recipe: Recipe, hardware: Hardware) -> Model:
     if (file := compiled_file(recipe)).exists():
         from .cpu import Compiled
 
-        model = recipe.around(Compiled(file, recipe.precision, hardware), file.parent, gpu=False)
+        with ThreadPoolExecutor(1) as pool:  # A large tokenizer loads meanwhile.
+            compiling = pool.submit(Compiled, file, recipe.precision, hardware)
+            model = recipe.around(lambda *inputs: network(*inputs), file.parent, gpu=False)
+            network = compiling.result()
         return replace(model, workers=hardware.cores)
     if recipe.precision != "fp32":
         raise HmfsError(
