@@ -1,5 +1,7 @@
 """The commands, and how each kind of ending reaches the user."""
 
+import atexit
+import gc
 import logging
 import os
 import sys
@@ -45,9 +47,20 @@ class _Notices(logging.Handler):
         warn(prefix + record.getMessage())
 
 
+def _set_up_process() -> None:
+    """What a library must leave to the program that calls it."""
+    os.environ.setdefault("LANCE_LOG", "error")  # Its warnings are for those who call it directly.
+    # NumPy's idle threads would spin for many milliseconds, on cores that another library wants.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "16")
+    # Searching all the libraries' objects for cycles, as they load and again at the exit, would
+    # take a fifth of a short command.
+    gc.set_threshold(*gc.get_threshold()[:2], 1000)
+    atexit.register(gc.freeze)
+
+
 def main(arguments: Sequence[str] | None = None) -> None:
     """Runs one command and exits. Only a bug ends in a traceback."""
-    os.environ.setdefault("LANCE_LOG", "error")  # Its warnings are for those who call it directly.
+    _set_up_process()
     log = logging.getLogger("hmfs")
     log.setLevel(logging.INFO)
     log.addHandler(notices := _Notices())

@@ -189,3 +189,16 @@ def test_a_scikit_learn_forest_is_a_head(store, hmfs):
         == fitted["metrics"]["auroc"]
     )
     assert "n_estimators" in hmfs("fit", *head, "--set", "n_estimators=-1").err
+
+
+@pytest.mark.parametrize("chance", [0, 0.3, 0.999])
+def test_dropout_drops_its_share_and_keeps_the_mean(chance):
+    import torch
+
+    from hmfs.heads.estimators.networks import Dropout
+
+    torch.manual_seed(0)
+    dropped = Dropout(chance)(ones := torch.ones(999, 1001))
+    assert (dropped == 0).float().mean() == pytest.approx(chance, abs=0.005)
+    assert dropped.mean() == pytest.approx(1, abs=0.05)
+    assert Dropout(chance).eval()(ones).equal(ones)

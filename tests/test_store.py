@@ -25,6 +25,13 @@ def rows(store, query="FROM memes"):
     return sql(store, query).to_pylist()
 
 
+@pytest.mark.parametrize("asked", [[], ["7"], ["x", "7", "0", "7"], [*"9876543210x7"]])
+def test_ids_give_their_rows_however_many_are_asked_for(store, asked):
+    put(store, {"id": [str(n) for n in range(40)]})
+    found = store.snapshot().rows_of(pa.array(asked, pa.string()))
+    assert found.tolist() == [-1 if id == "x" else int(id) for id in asked]
+
+
 def test_put_counts_and_leaves_other_columns_alone(store):
     assert put(store, {"id": ["1", "01"], "text": ["a", None], "label": [1, 0]}) == (2, 0, 0)
     assert put(store, {"id": ["01", "1", "2"], "label": [1, 1, None]}) == (1, 1, 1)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ..remote.addresses import is_address
-from ..splits import split_named
+from ..splits import SPLITS, split_named
 from .limits import MAX_ADDRESS, MAX_CAPTION, MAX_CELL, MAX_NAME, MAX_NESTING
 from .records import BadCell, Embedded, Label
 
@@ -59,6 +59,8 @@ def to_text(cell: Any) -> str | None:
 
 
 def to_reference(cell: Any) -> str | None:
+    if cell is None:
+        return None
     if isinstance(cell, Embedded):
         cell = cell.name
     elif isinstance(cell, dict) and "path" in cell:
@@ -75,6 +77,8 @@ def to_reference(cell: Any) -> str | None:
 
 
 def to_split(cell: Any) -> str | None:
+    if type(cell) is str and cell in SPLITS:
+        return cell
     name = (_spelt(cell, "split", MAX_NAME) or "").strip()
     if name.lower() in MISSING:
         return None

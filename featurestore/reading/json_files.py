@@ -42,7 +42,7 @@ def read_json(name: str, text: str, by_line: bool) -> list[Sheet]:
 def _parse(text: str) -> Any:
     try:
         value = _DECODER.decode(text)
-        if _SURROGATE.search(text):
+        if "\\u" in text and _SURROGATE.search(text):
             # A caption cut in the middle of an emoji leaves half a pair, which is not text.
             value = json.loads(json.dumps(value, ensure_ascii=False).encode(errors="replace"))
     except RecursionError:

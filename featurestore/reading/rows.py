@@ -80,10 +80,10 @@ def _set_secrets_aside(row: Row) -> None:
 def _converted(
     cells: list[Any], convert: Callable[[Any], Any], problems: dict[int, str]
 ) -> list[Any]:
-    values = []
-    for cell in cells:
+    values, converted = [], map(convert, cells)
+    while len(values) < len(cells):
         try:
-            values.append(convert(cell))
+            values.extend(converted)  # It keeps those before a bad cell, and goes on after it.
         except BadCell as error:
             problems.setdefault(len(values), str(error))
             values.append(None)

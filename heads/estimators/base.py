@@ -103,7 +103,7 @@ class Head:
         varies = spread > 1e-6 * np.abs(self.center_)
         self.scale_ = (varies * np.sqrt(share) / np.where(varies, spread, 1)).astype(np.float32)
         weight = np.ones(len(y)) if weight is None else weight
-        return self._standardised(X).cached(), y, np.asarray(weight, np.float32)
+        return self._standardised(X), y, np.asarray(weight, np.float32)
 
     def _learn_classes(self, y: np.ndarray) -> np.ndarray:
         if not is_lists(y):

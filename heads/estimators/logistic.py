@@ -9,6 +9,7 @@ from ...featurestore.paged import Paged
 from ..link import indicators, is_lists, priors, to_probabilities
 from ..measuring.folds import make_folds
 from ..measuring.metrics import auroc
+from ..minimising import minimise
 from ..settings import POSITIVE
 from .base import Head, SearchSpace
 from .components import principal_axes
@@ -58,7 +59,7 @@ class Logistic(Head):
 
     def _learn_inputs(self, z: Paged) -> tuple[Paged, float]:
         """The centred rows that the regression reads, and their typical squared length."""
-        return z, z.shape[1]
+        return z.cached(), z.shape[1]
 
     def _probabilities(self, z: np.ndarray) -> np.ndarray:
         return _from_logits(z @ self.coefficients_[:-1] + self.coefficients_[-1], self.lists_)
@@ -102,8 +103,6 @@ class _Solver:
 
     def solve(self, looseness: float) -> tuple[np.ndarray, np.ndarray]:
         """The coefficients for all rows, intercept last, and the held rows' probabilities."""
-        from scipy.optimize import minimize
-
         C, start = looseness * self.slack, self.coefficients
         bend = float(self.weight[:, -1].sum()) * self.curvature
         rest = (1 / C + bend * float(self.variances[-1]) / 2) ** -0.5
@@ -119,10 +118,8 @@ class _Solver:
             return loss, scaled(gradient).ravel().astype(float)
 
         options = {"gtol": 2e-3, "ftol": 1e-5, "maxiter": 200}
-        found = minimize(
-            objective, np.zeros(start.size), jac=True, method="L-BFGS-B", options=options
-        )
-        self.coefficients = start + scaled(found.x)
+        found = minimise(objective, np.zeros(start.size), options=options)
+        self.coefficients = start + scaled(found)
         held, logits = self.folds >= 0, []
         folds = self.folds[held]
         for span, page in self.z[held].pages():

@@ -26,7 +26,7 @@ class TwoWayAttention(nn.Module):
     def __init__(self, size: int, dropout: float) -> None:
         super().__init__()
         self.query, self.key = nn.Linear(size, _KEY), nn.Linear(size, _KEY)
-        self.join = nn.Sequential(nn.Linear(2 * size, size), nn.GELU(), nn.Dropout(dropout))
+        self.join = nn.Sequential(nn.Linear(2 * size, size), nn.GELU(), networks.Dropout(dropout))
 
     def forward(self, one: Tensor, other: Tensor) -> Tensor:
         pair = torch.stack([one, other], dim=1)

@@ -3,12 +3,27 @@
 from collections.abc import Sequence
 from itertools import combinations
 
+import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
 from .loop import Tensors
 from .losses import bce
+
+
+class Dropout(nn.Dropout):
+    """On a CPU, PyTorch's own draws a number for each value, which is a third of training.
+
+    This one uses each byte of a number, so the chance is rounded to 256ths.
+    """
+
+    def forward(self, input: Tensor) -> Tensor:
+        if not (self.training and input.is_cpu and (dropped := min(round(256 * self.p), 255))):
+            return super().forward(input)
+        draws = torch.empty(-(-input.numel() // 8), dtype=torch.int64).random_(-(2**63), None)
+        kept = draws.numpy().view(np.uint8)[: input.numel()] >= dropped
+        return input * torch.from_numpy(kept * np.float32(256 / (256 - dropped))).view(input.shape)
 
 
 class Fusion(nn.Module):
@@ -18,7 +33,7 @@ class Fusion(nn.Module):
         super().__init__()
         self.widths, self.size, self.width = list(widths), size, size * len(widths)
         self.projections = nn.ModuleList(nn.Linear(width, size) for width in widths)
-        self.dropout = nn.Dropout(dropout)
+        self.dropout = Dropout(dropout)
 
     def project(self, x: Tensor) -> Tensor:
         """(rows, features, size)"""
@@ -89,9 +104,9 @@ class Classifier(nn.Module):
         self, fusion: Fusion, layers: int, hidden: int, dropout: float, noise: float, classes: int
     ) -> None:
         super().__init__()
-        self.noise, self.fusion, self.blocks = nn.Dropout(noise), fusion, nn.Sequential()
+        self.noise, self.fusion, self.blocks = Dropout(noise), fusion, nn.Sequential()
         for width in [fusion.width] + [hidden] * (layers - 1):
-            block = nn.Linear(width, hidden), nn.LayerNorm(hidden), nn.GELU(), nn.Dropout(dropout)
+            block = nn.Linear(width, hidden), nn.LayerNorm(hidden), nn.GELU(), Dropout(dropout)
             self.blocks.extend(block)
         self.output: nn.Module = nn.Linear(hidden, classes)
 

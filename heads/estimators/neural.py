@@ -66,7 +66,7 @@ class Concat(Head):
         from .loop import Schedule, Shuffled, to_tensors, train
 
         z, y, weight = self._begin(X, y, sample_weight)
-        device = torch.device(training_device(self.device, len(y)))
+        z, device = z.cached(), torch.device(training_device(self.device, len(y)))
         arrays = {"x": z, **self._targets(y, weight / weight.mean())}
         size = self.batch_size or 128 * int(np.clip(len(y) // 25_000, 1, 4))
         batches = Shuffled(arrays, size, np.random.default_rng(self.random_state), self.mixup)

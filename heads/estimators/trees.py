@@ -81,22 +81,26 @@ class XGBoost(Compressing):
         """XGBoost reads the columns in batches, a few times, and keeps a byte for each value."""
         import xgboost
 
-        columns, start = z.map(self._columns).kept(), self._start
-
         class Batches(xgboost.DataIter):
-            done = 0
+            """A class waits for the cycle collector, so it must not close over the rows."""
+
+            def __init__(self, columns: Paged, start: Any, **others: np.ndarray) -> None:
+                super().__init__()
+                self.columns, self.start, self.others, self.done = columns, start, others, 0
 
             def reset(self) -> None:
                 self.done = 0
 
             def next(self, input_data: Any) -> bool:
                 rows = slice(self.done, self.done + _BATCH_ROWS)
-                if len(x := np.asarray(columns[rows])):
-                    input_data(data=x, label=y[rows], weight=weight[rows], base_margin=start(x))
+                if len(x := np.asarray(self.columns[rows])):
+                    others = {name: array[rows] for name, array in self.others.items()}
+                    input_data(data=x, base_margin=self.start(x), **others)
                 self.done = rows.stop
                 return len(x) > 0
 
-        return xgboost.QuantileDMatrix(Batches(), max_bin=self.max_bin)
+        batches = Batches(z.map(self._columns).kept(), self._start, label=y, weight=weight)
+        return xgboost.QuantileDMatrix(batches, max_bin=self.max_bin)
 
     def _start(self, z: np.ndarray) -> np.ndarray | None:
         """The trees of a list's labels start from each one's log-odds."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from ..link import cross_entropy, indicators, is_lists, to_logits, to_probabilities
 from ..measuring.metrics import auroc
+from ..minimising import minimise
 
 # The stack's pull towards equal shares, in nats: a few dozen labels barely move it, and
 # thousands overrule it.
@@ -85,8 +86,6 @@ def _regress(
     y: np.ndarray, logits: np.ndarray, pull: float, towards: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
     """The positive weight of each set of logits, and the bias, with the least cross-entropy."""
-    from scipy.optimize import minimize
-
     count, rows, classes = logits.shape
     lists, target = is_lists(y), _softened(y, classes)
     start = np.r_[np.full(count, 1 / count) if towards is None else towards, np.zeros(classes)]
@@ -100,7 +99,7 @@ def _regress(
         return loss / rows, np.r_[slopes, errors.sum(axis=0)] / rows
 
     bounds = [(0.01, None)] * count + [(None, None)] * classes
-    point = minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds).x
+    point = minimise(objective, start, bounds=bounds)
     return point[:count], point[count:]
 
 

@@ -152,6 +152,8 @@ def _zeroed(x: np.ndarray) -> np.ndarray:
 
 def _ridge(z: np.ndarray, truth: np.ndarray, folds: np.ndarray) -> np.ndarray:
     """For each fold, weights that are learnt from the others, under the best of a few penalties."""
+    from scipy.linalg import cho_factor, cho_solve  # NumPy's `solve` would work in doubles.
+
     y = (truth - truth.mean(axis=0)).astype(np.float32)
     parts = [(z[folds == fold], y[folds == fold]) for fold in range(FOLDS)]
     grams, moments = [x.T @ x for x, _ in parts], [x.T @ y for x, y in parts]
@@ -160,7 +162,7 @@ def _ridge(z: np.ndarray, truth: np.ndarray, folds: np.ndarray) -> np.ndarray:
     def fitted(penalty: float) -> np.ndarray:
         others = zip(grams, moments, strict=True)
         return np.stack(
-            [np.linalg.solve(gram - g + penalty * ridge, moment - m) for g, m in others]
+            [cho_solve(cho_factor((gram - g + penalty * ridge).T), moment - m) for g, m in others]
         )
 
     def error(weights: np.ndarray) -> float:
