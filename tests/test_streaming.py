@@ -61,9 +61,9 @@ def test_a_run_is_the_same_however_little_memory_there_is(
 
 
 def test_no_step_holds_all_the_vectors(store, monkeypatch):
-    y = np.arange(2000) % 2
-    x = np.random.default_rng(0).standard_normal((2000, 2048), np.float32) + np.float32(y[:, None])
-    put(store, {"id": list(map(str, range(2000))), "label": y, "split": ["train"] * 2000}, {"v": x})
+    y = np.arange(3000) % 2
+    x = np.random.default_rng(0).standard_normal((3000, 2048), np.float32) + np.float32(y[:, None])
+    put(store, {"id": list(map(str, range(3000))), "label": y, "split": ["train"] * 3000}, {"v": x})
     monkeypatch.setenv("HMFS_MEMORY", "10MB")
 
     def work(where):
