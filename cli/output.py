@@ -15,7 +15,7 @@ from typing import Any
 
 # Control characters could drive the terminal, and the bidi ones reorder the cells around them.
 _UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
-_LOG_EVERY_SECONDS = 10
+_LOG_EVERY_SECONDS, _SECONDS_FOR_A_RATE = 10, 2
 _ROWS_AT_ONCE = 20_000
 
 
@@ -178,7 +178,8 @@ def _progress_lines() -> Callable[[str, int, int], None]:
         if done < latest.get(what, done + 1):  # A later job may have the same title.
             began[what] = now, done
         (start, first), latest[what] = began[what], done
-        if now - shown >= _LOG_EVERY_SECONDS and done > first and now > start:
+        due = now >= max(shown + _LOG_EVERY_SECONDS, start + _SECONDS_FOR_A_RATE)
+        if due and done > first:
             shown, rate = now, (done - first) / (now - start)
             warn(f"{what}: {done:,}/{total:,}, {rate:,.1f}/s, {(total - done) / rate:,.0f} s left")
 

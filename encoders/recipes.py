@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -201,11 +202,7 @@ class TextRecipe(Recipe):
         load_tokenizer(self).save(str(folder / "tokenizer.json"), pretty=False)
 
     def around(self, network: Network, folder: Path, gpu: bool) -> Model:
-        from tokenizers import Tokenizer
-
-        tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
-        padding = tokenizer.padding or {}
-        tokenizer.no_padding()
+        tokenizer, padding = _tokenizer(folder / "tokenizer.json")
         # A caption's padding follows from its own length, so its batch-mates cannot change it.
         step = self.max_tokens if self.always_pad else 16 if gpu else 1
         tokens_at_once = 16_384 if gpu else 256
@@ -235,3 +232,14 @@ class TextRecipe(Recipe):
         caption = normalise_tweet(caption) if self.tweets else caption
         caption = (self.prompt or "") + " ".join(caption.split())
         return caption.lower() if self.lower_case else caption
+
+
+@lru_cache(maxsize=1)
+def _tokenizer(file: Path) -> tuple[Any, dict[str, Any]]:
+    """And how it would pad. A large one takes a second to read, and every path needs it."""
+    from tokenizers import Tokenizer
+
+    tokenizer = Tokenizer.from_file(str(file))
+    padding = tokenizer.padding or {}
+    tokenizer.no_padding()
+    return tokenizer, padding

@@ -22,6 +22,7 @@ from ..heads.predicting.inputs import stored_part
 from ..heads.predicting.predict import predict_new
 from ..heads.predicting.scoring import RunLike, find_run, is_exported
 from ..heads.saved.outputs import is_network
+from ..queries.database import searchable
 from .lanes import Lane
 from .limits import Limits
 from .live import Live, Memo, View
@@ -134,9 +135,10 @@ class Service:
     def _warm_searches(self, db: queries.Database, picture: Path | None) -> None:
         db.select(["id"], where="false")
         for image, reads in ((picture, "image"), (None, "text")):
-            with suppress(HmfsError):
-                if _is_at_hand(feature := db.space(None, reads).feature):
-                    db.vector_for(feature, image=image, text="a phrase")
+            for feature in searchable(db.snapshot, reads)[:1]:
+                with suppress(HmfsError):
+                    if _is_at_hand(db.space(feature.column).feature):
+                        db.vector_for(feature, image=image, text="a phrase")
 
     def close(self) -> None:
         for lane in vars(self).values():
