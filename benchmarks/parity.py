@@ -36,9 +36,9 @@ AGAINST_LIBRARY = 16
 SETS = [("harmeme", "", "img"), ("propaganda", "images", "image")]
 
 
-def sample(data: Path, count: int) -> list[tuple[Path, str]]:
+def sample(data: Path, count: int, sets: list[str]) -> list[tuple[Path, str]]:
     memes = []
-    for name, folder, field in SETS:
+    for name, folder, field in (each for each in SETS if each[0] in sets):
         rows = map(json.loads, (data / name / "train.jsonl").read_bytes().splitlines())
         memes += [(data / name / folder / row[field], row["text"]) for row in rows]
     return random.Random(0).sample(memes, count)
@@ -72,8 +72,9 @@ def main() -> None:
     parser.add_argument("data", type=Path)
     parser.add_argument("encoders", nargs="*", default=[recipe.name for recipe in ENCODERS])
     parser.add_argument("--memes", type=int, default=500)
+    parser.add_argument("--sets", nargs="+", default=[name for name, *_ in SETS])
     arguments = parser.parse_args()
-    memes = sample(arguments.data, arguments.memes)
+    memes = sample(arguments.data, arguments.memes, arguments.sets)
     print(cpu_name(), "\n")
     print("| Encoder | Path | Against | Memes | Cosine, mean / worst | Standardised | Passes |")
     print("|---|---|---|---|---|---|---|")

@@ -1,15 +1,20 @@
 """With the published weights, the exact path gives what the model's own library gives."""
 
 import json
+from dataclasses import replace
 
+import numpy as np
 import pytest
 from kit import draw_memes
 from libraries import BUILT_IN_WAYS
+from PIL import Image
 
 from hmfs.encoders import Hardware
 from hmfs.encoders.catalogue import find_encoder
 from hmfs.encoders.images import decode
-from hmfs.encoders.runtimes.gate import cosines
+from hmfs.encoders.runtimes.compiled import compiled_file
+from hmfs.encoders.runtimes.gate import WORST, cosines
+from hmfs.encoders.runtimes.paths import CPU_ONLY
 
 pytestmark = pytest.mark.real
 
@@ -28,3 +33,19 @@ def test_the_exact_path_equals_the_library(name, tmp_path):
         inputs = [picture.resize(size) for picture, size in zip(pictures, sizes, strict=False)]
     exact = recipe.load(Hardware("cpu")).encode(inputs)
     assert cosines(exact, BUILT_IN_WAYS[name](recipe.weights(), inputs)).min() >= 0.9999
+
+
+@pytest.mark.parametrize("name", ["vit", "siglip2"])
+def test_the_quickest_path_bears_pictures_that_are_unlike_any_meme(name):
+    recipe, cpu = find_encoder(name), Hardware("cpu")
+    checks = [(np.indices((224, 224)) // side).sum(axis=0) % 2 * 255 for side in (1, 4, 16)]
+    noise = np.random.default_rng(0).integers(256, size=(224, 224, 3))
+    pictures = [Image.fromarray(np.uint8(each)).convert("RGB") for each in (*checks, noise)]
+    paths = (replace(recipe, precision=path) for path in recipe.fast if path in CPU_ONLY)
+    fast = next(path for path in paths if path.runs_on(cpu))
+    assert cosines(*(each.load(cpu).encode(pictures) for each in (fast, recipe))).min() >= WORST
+
+
+def test_every_range_that_ships_finds_its_layer():
+    model = compiled_file(replace(find_encoder("vit"), precision="int8f")).read_text()
+    assert model.count('type="FakeQuantize"') == 23

@@ -35,10 +35,13 @@ def compiled_file(recipe: Recipe) -> Path:
 def _quantise(recipe: Recipe, exact: Path, file: Path) -> None:
     from .cpu import core, openvino
     from .int8 import compress_weights
+    from .ranges import fix_ranges
     from .smoothing import smooth
 
     model = core().read_model(exact)
-    if file.stem == "int8s":
+    if file.stem == "int8f":
+        fix_ranges(model)
+    if file.stem != "int8":
         smooth(model, recipe.examples())
     compress_weights(model)
     with tempfile.TemporaryDirectory(dir=file.parent) as temporary:

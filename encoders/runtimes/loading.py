@@ -20,7 +20,12 @@ def can_run(precision: str, hardware: Hardware) -> bool:
     if CPU_PATHS[precision].arithmetic == "bf16":
         from .cpu import has_bf16
 
-        return has_bf16()
+        if not has_bf16():
+            return False
+    if CPU_PATHS[precision].weights == "int8f":
+        from .ranges import multiplies_bytes
+
+        return multiplies_bytes()
     return True
 
 

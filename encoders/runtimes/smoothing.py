@@ -6,7 +6,7 @@ it, changes no result until the network is quantised.
 """
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -20,12 +20,13 @@ _ORDINARY = 0.9
 
 def smooth(model: Any, examples: Sequence[tuple[np.ndarray, ...]]) -> None:
     """The examples belong to the recipe, so no user's meme shapes the network."""
-    ops, readers = openvino.opset13, defaultdict(list)
-    for node in filter(_is_linear, model.get_ordered_ops()):
-        readers[node.input_value(0)].append(node)
-    peaks = _peaks(model, list(readers), examples) if readers else []
-    for (source, layers), peak in zip(readers.items(), peaks, strict=True):
-        if ((scale := _scale(peak)) == 1).all():
+    ops = openvino.opset13
+    if not (readers := linear_layers(model)):
+        return
+    measure = by_channel(model, list(readers), ops.reduce_min, ops.reduce_max)
+    seen = zip(*(measure(*x) for x in examples), strict=True)
+    for (source, layers), ends in zip(readers.items(), seen, strict=True):
+        if ((scale := _scale(np.abs(ends).max(axis=(0, 1)))) == 1).all():
             continue
         divided = ops.multiply(source, 1 / scale).output(0)
         for layer in layers:
@@ -35,6 +36,26 @@ def smooth(model: Any, examples: Sequence[tuple[np.ndarray, ...]]) -> None:
             layer.input(1).replace_source_output(weights.output(0))
 
 
+def linear_layers(model: Any) -> dict[Any, list[Any]]:
+    """By the input that they read."""
+    readers = defaultdict(list)
+    for node in filter(_is_linear, model.get_ordered_ops()):
+        readers[node.input_value(0)].append(node)
+    return readers
+
+
+def by_channel(model: Any, sources: list[Any], *reductions: Any) -> Callable[..., list[np.ndarray]]:
+    """From the model's inputs to an array for each source, with a row for each reduction."""
+    ops, shapes = openvino.opset13, [source.get_partial_shape() for source in sources]
+    axes = [list(range(len(shape) - 1)) for shape in shapes]
+    ends = np.cumsum([shape[len(shape) - 1].get_length() for shape in shapes])
+    reduced = [each for reduce in reductions for each in map(reduce, sources, axes)]
+    new_model: Any = openvino.Model  # Its stub cannot be called.
+    probe = new_model([ops.concat(reduced, 0)], model.get_parameters())
+    network = Compiled(probe, "fp32", Hardware(few=True))
+    return lambda *inputs: np.split(network(*inputs).reshape(-1, ends[-1]), ends[:-1], axis=1)
+
+
 def _is_linear(node: Any) -> bool:
     """A product with a matrix that nothing else reads."""
     if node.get_type_name() != "MatMul" or node.get_attributes()["transpose_a"]:
@@ -42,19 +63,6 @@ def _is_linear(node: Any) -> bool:
     weights = node.input_value(1)
     is_matrix = weights.get_node().get_type_name() == "Constant" and len(weights.get_shape()) == 2
     return is_matrix and len(weights.get_target_inputs()) == 1
-
-
-def _peaks(model: Any, sources: list[Any], examples: Sequence[Any]) -> list[np.ndarray]:
-    """For each source, the largest size of each of its channels."""
-    ops, widths, largest = openvino.opset13, [], []
-    for source in sources:
-        shape = source.get_partial_shape()
-        widths.append(shape[len(shape) - 1].get_length())
-        largest.append(ops.reduce_max(ops.absolute(source), list(range(len(shape) - 1))))
-    new_model: Any = openvino.Model  # Its stub cannot be called.
-    probe = new_model([ops.concat(largest, 0)], model.get_parameters())
-    measure = Compiled(probe, "fp32", Hardware(few=True))
-    return np.split(np.max([measure(*x) for x in examples], axis=0), np.cumsum(widths)[:-1])
 
 
 def _scale(peak: np.ndarray) -> np.ndarray:
