@@ -167,8 +167,9 @@ def test_a_path_that_fails_the_gate_is_not_used(store, memes, int8_is_quickest, 
         ({"fp32": 10, "bf16": 6, "int8": 4}, ["int8", "bf16"]),
         ({"fp32": 10, "bf16": 4, "int8": 3.9}, ["bf16"]),
         ({"fp32": 10, "bf16": 30, "int8": 9.5}, []),
-        ({"fp32": 10, "int8s": 4, "int8s-bf16": 3.9}, ["int8s-bf16", "int8s"]),
-        ({"fp32": 10, "int8s": 4, "int8s-bf16": 4.1}, ["int8s"]),
+        ({"fp32": 10, "int8s": 4, "int8s-bf16": 4.1}, ["int8s-bf16", "int8s"]),
+        ({"fp32": 10, "int8s": 4, "int8s-bf16": 4.6}, ["int8s"]),
+        ({"fp32": 10, "bf16": 4, "int8s": 5, "int8s-bf16": 4}, ["bf16"]),
     ],
 )
 def test_a_less_exact_path_must_be_clearly_quicker(seconds, worth, tmp_path, monkeypatch):

@@ -76,7 +76,7 @@ def _shrunk(item: Any) -> Any:
 def _worth_using(
     recipe: Recipe, offered: list[str], inputs: Sequence[Any], hardware: Hardware
 ) -> list[str]:
-    """The paths that beat every more exact one on this CPU, quickest first.
+    """The paths that are worth their error on this CPU, quickest first.
 
     Timings are kept, so that all stores on a machine make the same choice.
     """
@@ -96,7 +96,8 @@ def _worth_using(
     seconds = json.loads(file.read_bytes())
     worth = ["fp32"]
     for precision, path in CPU_PATHS.items():
-        if precision in offered and seconds[precision] <= path.worth_it * seconds[worth[0]]:
+        most = path.allowance(CPU_PATHS[worth[0]]) * seconds[worth[0]]
+        if precision in offered and seconds[precision] <= most:
             worth.insert(0, precision)
     return worth[:-1]
 

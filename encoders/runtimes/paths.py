@@ -11,8 +11,14 @@ class CpuPath:
     `int8f` is `int8s` with fixed ranges in the layers that have some."""
     arithmetic: Literal["f32", "bf16"]
     """Of all that is not a quantised matrix product."""
-    worth_it: float = 0.9
-    """The share of a more exact path's time that it may take, at most."""
+
+    def allowance(self, rival: "CpuPath") -> float:
+        """The share of a more exact path's time that this may take, and still be preferred.
+
+        Eight-bit paths err nearly alike, and each is made to be quicker than the one before it.
+        So it gives way only if it is slower by more than a timing's noise.
+        """
+        return 0.9 if "fp32" in (self.weights, rival.weights) else 1.1
 
 
 CPU_PATHS = {
@@ -20,9 +26,9 @@ CPU_PATHS = {
     "bf16": CpuPath("fp32", "bf16"),
     "int8s": CpuPath("int8s", "f32"),
     "int8": CpuPath("int8", "f32"),
-    "int8s-bf16": CpuPath("int8s", "bf16", worth_it=1),  # Its error is nearly all that of int8s.
-    "int8f": CpuPath("int8f", "f32", worth_it=0.95),
-    "int8f-bf16": CpuPath("int8f", "bf16", worth_it=1),
+    "int8s-bf16": CpuPath("int8s", "bf16"),
+    "int8f": CpuPath("int8f", "f32"),
+    "int8f-bf16": CpuPath("int8f", "bf16"),
 }
 """The most exact first."""
 PRECISIONS = (*CPU_PATHS, "fp16")
