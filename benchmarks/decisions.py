@@ -2,7 +2,8 @@
 
     python benchmarks/decisions.py DATA STORE [--features a,b] [--head logistic]
 
-STORE is made if it is missing. Training memes are scored out of fold, so all memes count.
+STORE is made if it is missing. Training memes are scored out of fold, so all memes count. For
+scale, the head is also fitted on the exact features with another seed.
 """
 
 import argparse
@@ -20,7 +21,7 @@ from hmfs.queries import sql
 DIFFERING = """
     SELECT count(*) AS memes, avg((fast.label != exact.label)::INT) AS share
     FROM predictions fast JOIN predictions exact USING (id)
-    WHERE fast.run = 'fast' AND exact.run = 'exact'
+    WHERE fast.run = $run AND exact.run = 'exact'
 """
 
 
@@ -49,8 +50,10 @@ def main() -> None:
         paths = ", ".join(f"`{feature.name}` {feature.precision}" for feature in embedded)
         scores = (metrics["auroc"].value for metrics in (result.fold_metrics, result.metrics))
         print(f"| {paths} | {' | '.join(f'{score:.4f}' for score in scores)} |", flush=True)
-    [found] = sql(given.store, DIFFERING).to_pylist()
-    print(f"\n{found['share']:.2%} of the decisions differ, on {found['memes']:,} memes.")
+    fit(given.store, given.head, features=columns, name="reseeded", seed=1)
+    for run, what in (("fast", "the fast features"), ("reseeded", "another seed")):
+        [found] = sql(given.store, DIFFERING, {"run": run}).to_pylist()
+        print(f"\nWith {what}, {found['share']:.2%} of {found['memes']:,} decisions differ.")
 
 
 if __name__ == "__main__":
