@@ -32,7 +32,7 @@ def measure_ranges(model: Any, inputs: Iterable[tuple[np.ndarray, ...]]) -> dict
     measure = by_channel(model, list(readers), ops.reduce_min, ops.reduce_max, ops.reduce_mean)
     each = map(np.array, zip(*(measure(*x) for x in inputs), strict=True))
     return {
-        _key(layers): np.float16([seen[:, 0].min(0), seen[:, 1].max(0), seen[:, 2].mean(0)])
+        _key(layers): np.array([seen[:, 0].min(0), seen[:, 1].max(0), seen[:, 2].mean(0)], "f2")
         for layers, seen in zip(readers.values(), each, strict=True)
     }
 
