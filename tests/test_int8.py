@@ -72,7 +72,7 @@ def test_fixed_ranges_bear_an_outlier_and_inputs_that_they_have_not_seen():
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86 overflows")
 def test_fixed_ranges_are_not_run_where_they_would_overflow():
     asked = "from hmfs.encoders.runtimes.loading import *; print(can_run('int8f', Hardware()))"
-    older = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2"}
+    older = os.environ | {"ONEDNN_MAX_CPU_ISA": "AVX2", "OV_CPU_MAX_ISA": "AVX2"}
     assert subprocess.check_output([sys.executable, "-c", asked], env=older).strip() == b"False"
 
 
