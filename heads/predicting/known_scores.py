@@ -30,7 +30,7 @@ class KnownScores:
         self._due = np.zeros(len(ids), bool)
         readable = all(feature.column in snapshot.versions for feature in stored_part(run)[0])
         if readable and snapshot.committed > datetime.fromisoformat(run.created):
-            self._out_of_fold[run.edited(snapshot, run.training())] = False
+            self._out_of_fold[run.edited(snapshot, *run.still_stored(snapshot))] = False
             # The pair and triple rules need a whole split, so their scores cannot be redone here.
             self._due = found < 0 if run.rules else ~self._out_of_fold
 

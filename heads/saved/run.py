@@ -239,27 +239,31 @@ class Run:
         path = self.folder / HELD_OUT
         return pq.read_table(path)["id"].to_pylist() if path.exists() else []
 
-    def edited(self, snapshot: Snapshot, training: pa.Table) -> np.ndarray:
-        """The store's rows of the training memes that have another image or text by now."""
-        rows = snapshot.rows_of(training["id"])
-        then, rows = training.filter(rows >= 0), rows[rows >= 0]
+    def still_stored(self, snapshot: Snapshot) -> tuple[pa.Table, np.ndarray]:
+        """The training memes that the store still has, as they were then, and their rows now."""
+        then = self.training()
+        rows = snapshot.rows_of(then["id"])
+        return then.filter(rows >= 0), rows[rows >= 0]
+
+    def edited(self, snapshot: Snapshot, then: pa.Table, rows: np.ndarray) -> np.ndarray:
+        """Of the rows from `still_stored`, those that have another image or text by now."""
         now = {name: snapshot.memes([name])[name].take(rows) for name in (IMAGE_HASH, TEXT_HASH)}
         now |= snapshot.column_hashes(self.features, rows)
         return rows[np.logical_or.reduce([differs(then[name], now[name]) for name in now])]
 
     def changes(self, db: Database) -> Changes:
         """What has changed since the fit. False when nothing has."""
-        then, snapshot = self.training(), db.snapshot
-        rows = snapshot.rows_of(then["id"])
-        kept, labels = then["label"].filter(rows >= 0), pa.nulls(len(rows := rows[rows >= 0]))
+        snapshot = db.snapshot
+        then, rows = self.still_stored(snapshot)
+        labels = pa.nulls(len(rows))
         if self.target in snapshot.columns:
             labels = snapshot.memes([self.target])[self.target].take(rows)
         current = {feature.column for feature in snapshot.features.values()}
         read = [stored for feature in self.features for stored in stored_features(feature)]
         return Changes(
             deleted=self.rows - len(rows),
-            relabelled=_count_unequal(kept, labels),
-            edited=len(self.edited(snapshot, then)),
+            relabelled=_count_unequal(then["label"], labels),
+            edited=len(self.edited(snapshot, then, rows)),
             features=tuple(f.name for f in read if f.column not in current),
             hierarchy=self.lists
             and self.target == "label"
