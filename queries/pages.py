@@ -38,9 +38,9 @@ def template(package: str | None, name: str) -> Template:
 def write_page(
     package: str | None, path: str | os.PathLike[str], form: str, /, **values: Any
 ) -> None:
-    """Fills in a package's template, which can also use `style`."""
-    style = template(__package__, "style.html").module
-    page = template(package, form).render(style=style, **values)
+    """Fills in a package's template, which opens by calling `head`."""
+    head = vars(template(__package__, "head.html").module)["head"]
+    page = template(package, form).render(head=head, **values)
     with writing(path) as draft:
         draft.write_text(page, "utf-8", errors="replace")
 
