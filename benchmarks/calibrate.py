@@ -18,7 +18,7 @@ from safetensors.numpy import load_file, save_file
 from hmfs.encoders.catalogue import find_encoder
 from hmfs.encoders.images import decode
 from hmfs.encoders.runtimes.compiled import compiled_file
-from hmfs.encoders.runtimes.cpu import core
+from hmfs.encoders.runtimes.cpu import CORE
 from hmfs.encoders.runtimes.ranges import FILE, measure_ranges
 
 
@@ -40,7 +40,7 @@ def main() -> None:
     given = parser.parse_args()
     for recipe in map(find_encoder, given.encoders):
         inputs = ((recipe.pixels(each)[None],) for each in pictures(given.images, given.count))
-        found = measure_ranges(core().read_model(compiled_file(recipe)), inputs)
+        found = measure_ranges(CORE.read_model(compiled_file(recipe)), inputs)
         save_file(found | (load_file(FILE) if FILE.exists() else {}), FILE)
         print(f"{recipe.name}: {len(found)} inputs")
 

@@ -16,7 +16,7 @@ from hmfs.encoders.encoder import encode_all
 from hmfs.encoders.pretrained import CLIP, CLIP_TEXT, DISTILBERT, ENCODERS, RESNET50, VIT, XLNET
 from hmfs.encoders.runtimes import gate, loading
 from hmfs.encoders.runtimes.compiled import compiled_file
-from hmfs.encoders.runtimes.cpu import core
+from hmfs.encoders.runtimes.cpu import CORE
 from hmfs.encoders.runtimes.gate import cosines
 from hmfs.encoders.runtimes.paths import CPU_PATHS
 from hmfs.featurestore import Feature, HmfsError, ingest
@@ -143,7 +143,7 @@ def test_a_trial_compiles_nothing_and_does_not_slow_the_real_job(
 
 @pytest.mark.parametrize("name", ["vit", "siglip2_text"])
 def test_the_last_block_attends_for_only_the_token_that_is_used(name):
-    nodes = core().read_model(compiled_file(BUILT_IN[name])).get_ordered_ops()
+    nodes = CORE.read_model(compiled_file(BUILT_IN[name])).get_ordered_ops()
     scores = [n.get_output_partial_shape(0) for n in nodes if n.get_type_name() == "Softmax"]
     assert scores[-1][2] == 1
     assert all(shape[2] == shape[3] for shape in scores[:-1])

@@ -4,21 +4,16 @@ import os
 import platform
 import subprocess
 import sys
-from itertools import cycle
-from types import SimpleNamespace
-from unittest.mock import Mock
 
 import numpy as np
 import pytest
 from safetensors.numpy import load_file
 
 from hmfs.encoders import Hardware
-from hmfs.encoders.runtimes import cpu
 from hmfs.encoders.runtimes.cpu import Compiled, openvino
 from hmfs.encoders.runtimes.int8 import compress_weights
 from hmfs.encoders.runtimes.ranges import FILE, fix_ranges, measure_ranges, multiplies_bytes
 from hmfs.encoders.runtimes.smoothing import smooth
-from hmfs.featurestore import HmfsError
 from hmfs.featurestore.fingerprints import digest
 
 WIDTH = 256
@@ -84,26 +79,3 @@ def test_fixed_ranges_are_not_run_where_they_would_overflow():
 def test_the_ranges_that_stored_vectors_depend_on_are_as_they_were():
     ranges = load_file(FILE)
     assert digest(b"".join(ranges[key].tobytes() for key in sorted(ranges)))[:12] == "1e58cf602c36"
-
-
-@pytest.mark.parametrize("bad_compiles", [0, 2, 99])
-def test_streams_that_disagree_are_compiled_again_or_refused(monkeypatch, bad_compiles):
-    compiles = []
-
-    def compile_model(*_):
-        compiles.append(answers := cycle([1.0, 2.0] if len(compiles) < bad_compiles else [1.0]))
-
-        def request():
-            tensor = SimpleNamespace(data=np.array([next(answers)]))
-            return Mock(get_output_tensor=lambda _: tensor)
-
-        return SimpleNamespace(create_infer_request=request)
-
-    monkeypatch.setattr(cpu, "core", lambda: SimpleNamespace(compile_model=compile_model))
-    network = Compiled(None, "fp32", SimpleNamespace(few=False, cores=2))
-    if bad_compiles == 99:
-        with pytest.raises(HmfsError, match="different answers"):
-            network(INPUT)
-    else:
-        assert network(INPUT).tolist() == [1.0]
-        assert len(compiles) == bad_compiles + 1

@@ -7,7 +7,7 @@ import numpy as np
 from PIL import Image
 
 from ..hardware import Hardware
-from ..runtimes.cpu import Compiled, core
+from ..runtimes.cpu import CORE, Compiled
 from .pixels import in_steps, to_input
 
 _HEIGHT, _WIDEST = 48, 3200
@@ -23,7 +23,7 @@ class Reading:
 
 class Recogniser:
     def __init__(self, model: Path, hardware: Hardware) -> None:
-        network = core().read_model(model)
+        network = CORE.read_model(model)
         characters = network.get_rt_info(["framework", "character"]).astype(str).split("\n")
         self._alphabet = ["", *characters, " "]
         self._network = Compiled(network, "fp32", hardware)

@@ -15,7 +15,7 @@ from PIL import Image, ImageOps
 from ...featurestore import HmfsError
 from ..encoder import BadInput
 from ..hardware import Hardware
-from ..runtimes.cpu import Compiled, core, openvino
+from ..runtimes.cpu import CORE, Compiled, openvino
 from .recognition import Reading, line_input
 
 _STROKES = "AveragePool.0"
@@ -34,7 +34,7 @@ class Spotter:
 
     def __init__(self, recogniser: Path, probe: str, expected: bool, hardware: Hardware) -> None:
         """`expected` is whether the user has said that there is Tamil."""
-        whole = core().read_model(recogniser)
+        whole = CORE.read_model(recogniser)
         [layer] = (op for op in whole.get_ops() if op.get_friendly_name() == _STROKES)
         part = openvino.Model(layer.outputs(), whole.get_parameters())  # pyright: ignore[reportGeneralTypeIssues]
         self._network, self._expected = Compiled(part, "fp32", hardware), expected

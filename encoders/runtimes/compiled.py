@@ -33,12 +33,12 @@ def compiled_file(recipe: Recipe) -> Path:
 
 
 def _quantise(recipe: Recipe, exact: Path, file: Path) -> None:
-    from .cpu import core, openvino
+    from .cpu import CORE, openvino
     from .int8 import compress_weights
     from .ranges import fix_ranges
     from .smoothing import smooth
 
-    model = core().read_model(exact)
+    model = CORE.read_model(exact)
     if file.stem == "int8f":
         fix_ranges(model)
     if file.stem != "int8":

@@ -80,12 +80,12 @@ def _worth_using(
 
     Timings are kept, so that all stores on a machine make the same choice.
     """
-    from .cpu import core
+    from .cpu import CORE
 
     model = compiled_file(replace(recipe, precision="fp32"))
     if not model.exists():
         return []
-    cpu = " ".join([core().get_property("CPU", "FULL_DEVICE_NAME"), *sorted(offered)])
+    cpu = " ".join([CORE.get_property("CPU", "FULL_DEVICE_NAME"), *sorted(offered)])
     file = model.with_name(f"timings-{digest(cpu.encode())[:8]}.json")
     if not file.exists():
         timed = {
