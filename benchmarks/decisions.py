@@ -1,6 +1,6 @@
 """What the fast path costs in quality: the same head, fitted on fast and on exact features.
 
-    python benchmarks/decisions.py DATA STORE [--features a,b] [--head logistic]
+    python benchmarks/decisions.py DATA STORE [--features a,b] [--head logistic] [--path merged]
 
 STORE is made if it is missing. Training memes are scored out of fold, so all memes count. For
 scale, the head is also fitted on the exact features with another seed.
@@ -25,11 +25,12 @@ DIFFERING = """
 """
 
 
-def least_exact(name: str) -> object:
-    """The worst case, whichever path the store began with."""
+def fast_version(name: str, wanted: str | None) -> object:
+    """On the wanted path if it has that, or else its quickest, whichever the store began with."""
     recipe = find_encoder(name)
     runnable = (path for path in recipe.fast if can_run(path, Hardware("cpu")))
-    return replace(recipe, precision=next(runnable, "fp32")).feature
+    precision = wanted if wanted in recipe.fast else next(runnable, "fp32")
+    return replace(recipe, precision=precision).feature
 
 
 def main() -> None:
@@ -38,11 +39,15 @@ def main() -> None:
     parser.add_argument("store")
     parser.add_argument("--features", default="siglip2,siglip2_text")
     parser.add_argument("--head", default="logistic")
+    parser.add_argument("--path")
     given = parser.parse_args()
     ingest(given.store, given.data)
     print(f"{cpu_name()}\n\n| Features | AUROC on folds | On dev |\n|---|---|---|")
     names = given.features.split(",")
-    versions = {"fast": map(least_exact, names), "exact": (find_encoder(n).feature for n in names)}
+    versions = {
+        "fast": [fast_version(name, given.path) for name in names],
+        "exact": [find_encoder(name).feature for name in names],
+    }
     for run, features in versions.items():
         embedded = [f for f in embed(given.store, *features).features if f.name in names]
         columns = [f"{feature.name}@{feature.version}" for feature in embedded]

@@ -43,7 +43,7 @@ VIT = ImageRecipe(
     pooling="cls",
     width=768,
     # SigLIP 2 gets no fixed ranges: with them, a fine pattern comes out far from fp32.
-    fast=("int8f-bf16", "int8f", "int8s", "bf16", "fp16"),
+    fast=("int8f-bf16", "int8f", "int8s", "bf16", "merged", "fp16"),
 )
 RESNET50 = ImageRecipe(
     name="resnet50",

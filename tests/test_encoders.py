@@ -169,6 +169,8 @@ def test_a_path_that_fails_the_gate_is_not_used(store, memes, int8_is_quickest, 
         ({"fp32": 10, "bf16": 30, "int8": 9.5}, []),
         ({"fp32": 10, "int8s": 4, "int8s-bf16": 4.1}, ["int8s-bf16", "int8s"]),
         ({"fp32": 10, "int8s": 4, "int8s-bf16": 4.6}, ["int8s"]),
+        ({"fp32": 10, "int8s": 9.8, "merged": 8.5}, ["merged"]),
+        ({"fp32": 10, "int8s": 4, "merged": 8.5}, ["int8s"]),
         ({"fp32": 10, "bf16": 4, "int8s": 5, "int8s-bf16": 4}, ["bf16"]),
     ],
 )

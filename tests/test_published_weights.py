@@ -35,14 +35,15 @@ def test_the_exact_path_equals_the_library(name, tmp_path):
     assert cosines(exact, BUILT_IN_WAYS[name](recipe.weights(), inputs)).min() >= 0.9999
 
 
-@pytest.mark.parametrize("name", ["vit", "siglip2"])
-def test_the_quickest_path_bears_pictures_that_are_unlike_any_meme(name):
+@pytest.mark.parametrize(("name", "path"), [("vit", None), ("vit", "merged"), ("siglip2", None)])
+def test_the_quickest_path_bears_pictures_that_are_unlike_any_meme(name, path):
     recipe, cpu = find_encoder(name), Hardware("cpu")
     checks = [(np.indices((224, 224)) // side).sum(axis=0) % 2 * 255 for side in (1, 4, 16)]
     noise = np.random.default_rng(0).integers(256, size=(224, 224, 3))
     pictures = [Image.fromarray(np.uint8(each)).convert("RGB") for each in (*checks, noise)]
-    paths = (replace(recipe, precision=path) for path in recipe.fast if path in CPU_ONLY)
-    fast = next(path for path in paths if path.runs_on(cpu))
+    offered = [path] if path else filter(CPU_ONLY.__contains__, recipe.fast)
+    paths = (replace(recipe, precision=each) for each in offered)
+    fast = next(each for each in paths if each.runs_on(cpu))
     assert cosines(*(each.load(cpu).encode(pictures) for each in (fast, recipe))).min() >= WORST
 
 

@@ -2,6 +2,7 @@
 
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from pathlib import Path
 
 from ...featurestore import HmfsError
 from ..encoder import Model
@@ -35,10 +36,8 @@ def load(recipe: Recipe, hardware: Hardware) -> Model:
     if recipe.precision == "fp32" and not is_worth_compiling(recipe, hardware):
         return load_torch(recipe, hardware)
     if (file := compiled_file(recipe)).exists():
-        from .cpu import Compiled
-
         with ThreadPoolExecutor(1) as pool:  # A large tokenizer loads meanwhile.
-            compiling = pool.submit(Compiled, file, recipe.precision, hardware)
+            compiling = pool.submit(_cpu_network, file, recipe.precision, hardware)
             model = recipe.around(lambda *inputs: network(*inputs), file.parent, gpu=False)
             network = compiling.result()
         return replace(model, workers=hardware.cores)
@@ -55,6 +54,14 @@ def load_torch(recipe: Recipe, hardware: Hardware) -> Model:
     network = _torch_network(recipe, hardware.device)
     model = recipe.around(network, folder, gpu=hardware.device != "cpu")
     return replace(model, workers=min(hardware.cores, 16))
+
+
+def _cpu_network(file: Path, precision: str, hardware: Hardware) -> Network:
+    from .cpu import CORE, Compiled
+    from .merging import merge_tokens
+
+    model = merge_tokens(CORE.read_model(file)) if CPU_PATHS[precision].merged else file
+    return Compiled(model, precision, hardware)
 
 
 def _torch_network(recipe: Recipe, device: str) -> Network:

@@ -11,6 +11,8 @@ class CpuPath:
     `int8f` is `int8s` with fixed ranges in the layers that have some."""
     arithmetic: Literal["f32", "bf16"]
     """Of all that is not a quantised matrix product."""
+    merged: bool = False
+    """Whether similar tokens are joined. With 8-bit weights too, over 1% of decisions change."""
 
     def allowance(self, rival: "CpuPath") -> float:
         """The share of a more exact path's time that this may take, and still be preferred.
@@ -29,6 +31,7 @@ CPU_PATHS = {
     "int8s-bf16": CpuPath("int8s", "bf16"),
     "int8f": CpuPath("int8f", "f32"),
     "int8f-bf16": CpuPath("int8f", "bf16"),
+    "merged": CpuPath("fp32", "f32", merged=True),
 }
 """The most exact first."""
 PRECISIONS = (*CPU_PATHS, "fp16")
