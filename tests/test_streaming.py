@@ -126,6 +126,18 @@ def test_runs_on_lists_and_of_any_seed_share_their_one_fold(store, small_is_larg
     assert sql(store, "SELECT count(*) AS n FROM predictions")["n"].to_pylist() == [3 * 690]
 
 
+def test_a_large_set_has_three_folds_unless_its_class_is_rare_or_more_are_set(store, monkeypatch):
+    rows = np.arange(60_000)
+    counts = [folds.usual_fold_count(y * 1) for y in (rows % 2, rows[:40_000] % 2, rows < 900)]
+    assert counts == [3, 5, 5]
+    monkeypatch.setattr(folds, "_MEMES_FOR_THREE", 100)
+    monkeypatch.setattr(folds, "_RARER_FOR_THREE", 10)
+    fill(store, train=200)
+    for settings, count in (({}, 3), ({"folds": 5}, 5), ({"ensemble": True}, 5)):
+        run = Run.open(store, fit(store, "logistic", settings=settings).run)
+        assert set(run.training()["fold"].to_pylist()) == set(range(count))
+
+
 def test_one_fold_must_be_varied_and_hold_enough_of_the_rarer_class(small_is_large):
     rows = np.arange(1000)
     assert lone_fold((rows < 40) * 1, rows) is None

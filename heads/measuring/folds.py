@@ -7,6 +7,7 @@ from ..link import indicators, varies
 _DEALT_ONE_BY_ONE = 20_000
 # A fold of this many memes, with this many of the rarer class, puts AUROC within about 0.01.
 _MEMES_TO_JUDGE, _RARER_TO_JUDGE = 20_000, 500
+_MEMES_FOR_THREE, _RARER_FOR_THREE = 50_000, 10_000
 
 
 def make_folds(y: np.ndarray, groups: np.ndarray, count: int, seed: int) -> np.ndarray:
@@ -41,17 +42,19 @@ def make_folds(y: np.ndarray, groups: np.ndarray, count: int, seed: int) -> np.n
     return fold_of[groups]
 
 
+def usual_fold_count(y: np.ndarray) -> int:
+    """Three take half the time of five. Two thirds of a large set teach nearly all that it can."""
+    return 3 if len(y) >= _MEMES_FOR_THREE and _rarer(y) >= _RARER_FOR_THREE else 5
+
+
 def lone_fold(y: np.ndarray, groups: np.ndarray) -> np.ndarray | None:
     """0 for the memes of one fold and -1 for the rest, if a fifth or less is enough to judge by.
 
     It is the same for every seed, so that runs can be blended on it.
     """
-    members = indicators(y)
-    sizes = members.sum(axis=0)
-    rarer = np.minimum(sizes, len(y) - sizes).max()
-    if (count := min(len(y) // _MEMES_TO_JUDGE, rarer // _RARER_TO_JUDGE, 20)) < 5:
+    if (count := min(len(y) // _MEMES_TO_JUDGE, _rarer(y) // _RARER_TO_JUDGE, 20)) < 5:
         return None
-    folds = make_folds(y, groups, count, seed=0)
+    members, folds = indicators(y), make_folds(y, groups, count, seed=0)
     # One template can fill a fold, so the fold with the most groups is taken.
     held = folds == np.bincount(folds[np.unique(groups, return_index=True)[1]]).argmax()
     # No other fold would learn a class that lay wholly in this one.
@@ -59,3 +62,9 @@ def lone_fold(y: np.ndarray, groups: np.ndarray) -> np.ndarray | None:
     held &= ~np.isin(groups, groups[unlearnt])
     enough = held.sum() >= _MEMES_TO_JUDGE / 2 and varies(y[held])
     return np.where(held, 0, -1) if enough else None
+
+
+def _rarer(y: np.ndarray) -> int:
+    """How many memes are on the smaller side of the best balanced class."""
+    sizes = indicators(y).sum(axis=0)
+    return int(np.minimum(sizes, len(y) - sizes).max())

@@ -22,7 +22,7 @@ from ...queries import Database, Matrix, read_matrix
 from ...queries.absence import NOT_EMBEDDED, reasons_absent
 from ...queries.reposts.groups import find_groups, read_identities
 from ..link import indicators, is_lists, varies
-from ..measuring.folds import lone_fold, make_folds
+from ..measuring.folds import lone_fold, make_folds, usual_fold_count
 from ..rules import apply_rules
 from ..target import all_classes, find_classes, find_hierarchy, to_y
 from .crossfit import Examples, Pool
@@ -223,8 +223,9 @@ def _folds(y: np.ndarray, groups: np.ndarray, options: Options, seed: int) -> np
     if unasked and (folds := lone_fold(y, groups)) is not None:
         log.info(f"One fold, of {(folds == 0).sum():,} memes, is enough to judge so many by.")
         return folds
+    count = usual_fold_count(y) if unasked else options.folds or 5
     for units in (groups, np.arange(len(y))):
-        folds = make_folds(y, units, options.folds or 5, seed)
+        folds = make_folds(y, units, count, seed)
         if all(varies(y[folds != fold]) for fold in range(folds.max() + 1)):
             if units is not groups:
                 log.warning(
