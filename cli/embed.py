@@ -36,8 +36,9 @@ def embed(
 ) -> None:
     """Compute features for the memes that lack them. A stopped job resumes."""
     from .. import encoders
+    from ..featurestore.texts import names_in
 
-    names = [name.strip() for names in encoder or [] for name in names.split(",")]
+    names = names_in(encoder) or encoder or []  # An empty name is refused, not the default.
     with progress_bars() as progress:
         result = encoders.embed(
             store,

@@ -29,6 +29,13 @@ def test_a_missing_store_is_named_and_not_made(hmfs, store, command):
     assert not store.path.exists()
 
 
+def test_a_stray_comma_is_forgiven_but_an_empty_name_is_not_the_default(hmfs, store, tiny_models):
+    put(store, {"id": ["a"], "text": ["words"]})
+    result = hmfs("embed", "--encoder", " distilbert, ", "--exact", "--json")
+    assert [feature["name"] for feature in result.json["features"]] == ["distilbert"]
+    assert "no encoder named ''" in hmfs("embed", "--encoder", "").err
+
+
 def test_a_caption_cannot_drive_the_terminal(hmfs, store):
     put(store, {"id": ["a"], "text": ["[red]x[/nope] \x1b[2J\u202e :smile:"]})
     assert r"[red]x[/nope] \x1b[2J\u202e :smile:" in hmfs("sql", "SELECT text FROM memes").out

@@ -156,7 +156,7 @@ def test_where_narrows_train_and_never_adds_dev(store):
 )
 def test_each_setting_changes_the_run_and_it_still_learns(store, settings):
     _, vectors = fill(store, text=[f"caption {row % 90}" for row in range(210)])
-    fit(store, "logistic,knn", name="plain")
+    fit(store, "logistic, knn,", name="plain")
     assert fit(store, "logistic,knn", name="set", settings=settings).metrics["auroc"].value > 0.85
     assert scores(store, "set", vectors) != scores(store, "plain", vectors)
 

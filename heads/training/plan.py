@@ -10,6 +10,7 @@ import numpy as np
 
 from ...featurestore import HmfsError, unknown
 from ...featurestore.memory import memory_limit
+from ...featurestore.texts import names_in
 from ..estimators.base import Head, SearchSpace
 from ..link import Edges
 from ..saved.lookup import accepts, find_head, name_of, streams
@@ -153,7 +154,7 @@ def choose_heads(
     `size` is the bytes of the training vectors.
     """
     chosen: dict[str, Candidate] = {}
-    for name in map(str.strip, head.split(",")) if isinstance(head, str) else [head]:
+    for name in (isinstance(head, str) and names_in(head)) or [head]:
         group = _auto(features, rows, lists, size) if name == "auto" else [Candidate.of(name)]
         chosen |= {candidate.title: candidate for candidate in group}
     for each in chosen.values():
