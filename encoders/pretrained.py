@@ -30,7 +30,7 @@ SIGLIP2_TEXT = TextRecipe(
     max_tokens=64,
     always_pad=True,
     lower_case=True,
-    fast=("int8", "bf16", "fp16"),  # Smoothing makes its worst captions worse.
+    fast=("int8f-bf16", "int8f", "int8", "bf16", "fp16"),  # `int8s` makes its worst captions worse.
 )
 VIT = ImageRecipe(
     name="vit",

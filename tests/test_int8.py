@@ -10,13 +10,14 @@ import pytest
 from safetensors.numpy import load_file
 
 from hmfs.encoders import Hardware
-from hmfs.encoders.runtimes.cpu import Compiled, openvino
+from hmfs.encoders.runtimes.cpu import CORE, Compiled, openvino
 from hmfs.encoders.runtimes.int8 import compress_weights
 from hmfs.encoders.runtimes.ranges import FILE, fix_ranges, measure_ranges, multiplies_bytes
 from hmfs.encoders.runtimes.smoothing import smooth
 from hmfs.featurestore.fingerprints import digest
 
 WIDTH = 256
+TABLE = openvino.PartialShape([4 * WIDTH, WIDTH])
 RANDOM = np.random.default_rng(0)
 WEIGHTS = RANDOM.normal(size=(WIDTH, WIDTH)).astype(np.float32)
 EXAMPLE, INPUT = RANDOM.normal(size=(2, 1, 40, WIDTH)).astype(np.float32)
@@ -69,6 +70,25 @@ def test_fixed_ranges_bear_an_outlier_and_inputs_that_they_have_not_seen():
     assert np.abs(fixed - exact).mean() < 0.03 * exact.std(axis=1).mean()
 
 
+def test_a_vocabulary_stays_in_bytes_beside_fixed_ranges():
+    def embedded():
+        ops = openvino.opset13
+        ids = ops.parameter([1, 40], np.int64)
+        rows = ops.gather(ops.constant(np.tile(WEIGHTS, (4, 1))), ids, 0)
+        normed = ops.mvn(rows, [2], True, 1e-6, "inside_sqrt")
+        return openvino.Model([ops.matmul(normed, ops.constant(WEIGHTS), False, False)], [ids])
+
+    ids = np.arange(40)[None] * 25
+    fix_ranges(model := embedded(), measure_ranges(embedded(), [(ids,)]))
+    compress_weights(model)
+    running = CORE.compile_model(model, "CPU").get_runtime_model().get_ops()
+    tables = [node for node in running if node.get_output_partial_shape(0) == TABLE]
+    assert [node.get_output_element_type(0) for node in tables] == [openvino.Type.u8]
+    if multiplies_bytes():
+        fixed, exact = (Compiled(m, "int8f", Hardware("cpu"))(ids) for m in (model, embedded()))
+        assert np.abs(fixed - exact).mean() < 0.03 * exact.std()
+
+
 @pytest.mark.skipif(platform.machine() != "x86_64", reason="only x86 overflows")
 def test_fixed_ranges_are_not_run_where_they_would_overflow():
     asked = "from hmfs.encoders.runtimes.loading import *; print(can_run('int8f', Hardware()))"
@@ -78,4 +98,4 @@ def test_fixed_ranges_are_not_run_where_they_would_overflow():
 
 def test_the_ranges_that_stored_vectors_depend_on_are_as_they_were():
     ranges = load_file(FILE)
-    assert digest(b"".join(ranges[key].tobytes() for key in sorted(ranges)))[:12] == "1e58cf602c36"
+    assert digest(b"".join(ranges[key].tobytes() for key in sorted(ranges)))[:12] == "fb9d9c13b667"

@@ -47,6 +47,15 @@ def test_the_quickest_path_bears_pictures_that_are_unlike_any_meme(name, path):
     assert cosines(*(each.load(cpu).encode(pictures) for each in (fast, recipe))).min() >= WORST
 
 
-def test_every_range_that_ships_finds_its_layer():
-    model = compiled_file(replace(find_encoder("vit"), precision="int8f")).read_text()
+def test_fixed_ranges_bear_captions_that_are_unlike_those_they_came_from():
+    recipe, cpu = find_encoder("siglip2_text"), Hardware("cpu")
+    if not (fixed := replace(recipe, precision="int8f")).runs_on(cpu):
+        pytest.skip("needs a CPU with VNNI")
+    captions = ["", ".", "😂" * 9, "猫が好きです", "வணக்கம்", "مرحبا", "ha " * 80, "0123456789" * 9]
+    assert cosines(*(each.load(cpu).encode(captions) for each in (fixed, recipe))).min() >= 0.99
+
+
+@pytest.mark.parametrize("name", ["vit", "siglip2_text"])
+def test_every_range_that_ships_finds_its_layer(name):
+    model = compiled_file(replace(find_encoder(name), precision="int8f")).read_text()
     assert model.count('type="FakeQuantize"') == 23

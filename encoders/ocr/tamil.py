@@ -15,7 +15,7 @@ from PIL import Image, ImageOps
 from ...featurestore import HmfsError
 from ..encoder import BadInput
 from ..hardware import Hardware
-from ..runtimes.cpu import CORE, Compiled, openvino
+from ..runtimes.cpu import CORE, Compiled, new_model
 from .recognition import Reading, line_input
 
 _STROKES = "AveragePool.0"
@@ -36,7 +36,7 @@ class Spotter:
         """`expected` is whether the user has said that there is Tamil."""
         whole = CORE.read_model(recogniser)
         [layer] = (op for op in whole.get_ops() if op.get_friendly_name() == _STROKES)
-        part = openvino.Model(layer.outputs(), whole.get_parameters())  # pyright: ignore[reportGeneralTypeIssues]
+        part = new_model(layer.outputs(), whole.get_parameters())
         self._network, self._expected = Compiled(part, "fp32", hardware), expected
         fitted = json.loads(Path(__file__).with_name(probe).read_text())
         self._weights, self._bias = np.array(fitted["weights"]), fitted["bias"]

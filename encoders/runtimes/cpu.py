@@ -20,6 +20,8 @@ _STREAMS_ARE_SAFE = "openvino" not in sys.modules or os.environ.get(_KERNEL_CACH
 
 import openvino  # noqa: E402
 
+new_model: Any = openvino.Model  # Its stub cannot be called.
+
 _GROUP = 128
 # The bindings let go of the GIL while they set up static tables, and a second thread that wants the
 # same table then deadlocks the process. So only the waiting is done by several threads at once.
@@ -36,7 +38,7 @@ def _core_without_kernel_cache() -> Any:
     given = ops.parameter([1, 1, 4], np.float32)
     first = ops.convolution(given, np.ones((1, 1, 2), np.float32), [1], [0], [0], [1])
     os.environ[_KERNEL_CACHE] = "0"
-    made.compile_model(openvino.Model([first], [given]), "CPU", {"ENABLE_CPU_PINNING": False})
+    made.compile_model(new_model([first], [given]), "CPU", {"ENABLE_CPU_PINNING": False})
     del os.environ[_KERNEL_CACHE]
     os.environ.update({_KERNEL_CACHE: before} if before else {})
     return made

@@ -15,7 +15,7 @@ from safetensors.numpy import load_file
 
 from ...featurestore.fingerprints import digest
 from ..hardware import Hardware
-from .cpu import Compiled, openvino
+from .cpu import Compiled, new_model, openvino
 from .smoothing import by_channel, linear_layers
 
 ops = openvino.opset13
@@ -61,7 +61,6 @@ def fix_ranges(model: Any, ranges: dict[str, np.ndarray] | None = None) -> None:
 def multiplies_bytes() -> bool:
     """Without VNNI, an x86 CPU adds such products in 16 bits, and they overflow."""
     given, ones = ops.parameter([1, 64, 64], np.float32), np.ones((64, 64), np.float32)
-    new_model: Any = openvino.Model  # Its stub cannot be called.
     probe = Compiled(new_model([_product(_bytes(given), ones)[0]], [given]), "fp32", Hardware())
     return bool(np.allclose(probe(_TOP * ones[None]), 64 * _TOP, rtol=0.01))
 

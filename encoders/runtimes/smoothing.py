@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from ..hardware import Hardware
-from .cpu import Compiled, openvino
+from .cpu import Compiled, new_model, openvino
 
 _ORDINARY = 0.9
 """The share of channels that are taken to be no outliers."""
@@ -50,7 +50,6 @@ def by_channel(model: Any, sources: list[Any], *reductions: Any) -> Callable[...
     axes = [list(range(len(shape) - 1)) for shape in shapes]
     ends = np.cumsum([shape[len(shape) - 1].get_length() for shape in shapes])
     reduced = [each for reduce in reductions for each in map(reduce, sources, axes)]
-    new_model: Any = openvino.Model  # Its stub cannot be called.
     probe = new_model([ops.concat(reduced, 0)], model.get_parameters())
     network = Compiled(probe, "fp32", Hardware(few=True))
     return lambda *inputs: np.split(network(*inputs).reshape(-1, ends[-1]), ends[:-1], axis=1)
