@@ -70,6 +70,16 @@ def test_heads_learn_what_only_two_features_together_tell(name):
     assert auroc(y[600:], head.predict_proba(x[600:])) > 0.85
 
 
+def test_a_slight_change_to_the_rows_does_not_give_the_kernel_other_centres():
+    random = np.random.default_rng(0)
+    x = random.normal(size=(600, 30))
+    changed, y = x + 0.02 * random.normal(size=x.shape), (x[:, 0] > 0) * 1
+    for seed in range(20):
+        heads = (find_head("kernel")(centres=100, C=1, random_state=seed) for _ in range(2))
+        one, other = (h.fit(z, y).centres_ for h, z in zip(heads, (x, changed), strict=True))
+        assert np.corrcoef(one.ravel(), other.ravel())[0, 1] > 0.7
+
+
 def test_trees_find_a_signal_that_the_leading_components_miss():
     x = np.random.default_rng(0).normal(size=(900, 600))
     y = (x[:, 7] > 0) * 1

@@ -35,7 +35,10 @@ class Kernel(Logistic, Compressing):
         random = np.random.default_rng(self.random_state)
         points = self._learn_components(z).sample(_CLUSTERED, random)
         count = min(self.centres, max(1, len(points) // 2))
-        clusters = KMeans(count, init="random", max_iter=5, random_state=self.random_state)
+        # Of several starts, the least change to the rows would let another win.
+        clusters = KMeans(
+            count, init="random", n_init=1, max_iter=5, random_state=self.random_state
+        )
         with warnings.catch_warnings(action="ignore"):  # Copies can leave some clusters empty.
             # In doubles, so that the order in which threads add up a cluster rounds away.
             self.centres_ = clusters.fit(points.astype(float)).cluster_centers_.astype(np.float32)
