@@ -16,7 +16,7 @@ from ..recipes import Recipe
 from .compiled import REFUSED
 from .cpu import Compiled, openvino
 from .gate import cosines
-from .rewrites import keep_one_token, spell_out_attention
+from .rewrites import drop_empty_masks, keep_one_token, spell_out_attention
 
 EXACT = 0.9999
 
@@ -49,11 +49,33 @@ def _traced(module: torch.nn.Module, examples: list[tuple[torch.Tensor, ...]]) -
         ]
         for xs in zip(*examples, strict=True)
     ]
+    free = tuple(
+        {axis: torch.export.Dim.AUTO for axis, size in enumerate(shape) if size < 0}
+        for shape in shapes
+    )
     with warnings.catch_warnings(action="ignore"):
-        model = openvino.convert_model(module, example_input=examples[0], input=shapes)
+        program = torch.export.export(module, examples[0], dynamic_shapes=free)
+        _settle_reshapes(program.graph)
+        model = openvino.convert_model(program, input=shapes)
+    drop_empty_masks(model)
     keep_one_token(model)
     spell_out_attention(model)
     return model
+
+
+def _settle_reshapes(graph: torch.fx.Graph) -> None:
+    """Drops those that change nothing, and fills in each -1, from which OpenVINO can misjudge the
+    number of heads."""
+    for node in graph.nodes:
+        if node.target not in (torch.ops.aten.view.default, torch.ops.aten.reshape.default):
+            continue
+        source, asked = node.args
+        shape = node.meta["val"].shape
+        if str(shape) == str(source.meta["val"].shape):  # Comparing free sizes would fix them.
+            node.replace_all_uses_with(source)
+        else:
+            sizes = zip(shape, asked, strict=True)
+            node.args = source, [size if isinstance(size, int) else given for size, given in sizes]
 
 
 def main() -> None:

@@ -12,6 +12,17 @@ _ATTENTION = "ScaledDotProductAttention"
 _TOKENWISE = {"Add", "Subtract", "Multiply", "Gelu", "Relu", "Swish", "Sigmoid", "MVN", "MatMul"}
 
 
+def drop_empty_masks(model: Any) -> None:
+    """While it is being exported, transformers makes a mask even where nothing is hidden."""
+    for node in model.get_ordered_ops():
+        if node.get_type_name() == _ATTENTION and node.get_input_size() > 3:
+            mask = node.input_value(3).get_node()
+            mask = mask.input_value(0).get_node() if mask.get_type_name() == "Broadcast" else mask
+            flags = mask.get_data() if mask.get_type_name() == "Constant" else np.empty(0)
+            if flags.dtype == bool and flags.all():
+                node.input(3).replace_source_output(ops.constant(np.float32(0)).output(0))
+
+
 def spell_out_attention(model: Any) -> None:
     """As two products and a softmax, which OpenVINO fuses whole.
 
