@@ -1,5 +1,7 @@
-# Each target makes the environment that it needs. PYTHON must be 3.11 or newer.
-PYTHON ?= python3
+# Each target makes the environment that it needs. PYTHON must be 3.14 or newer. The tests
+# install Ray, which has no build for 3.15 yet, so they take the version in .python-version.
+.venv-demo/installed: PYTHON ?= python3
+.venv/installed: PYTHON ?= python$(shell cat .python-version)
 
 .PHONY: demo test test-real
 

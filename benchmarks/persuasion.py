@@ -51,7 +51,9 @@ def main() -> None:
         return whole.class_indices(part.labels(part.decide(part.probabilities(x[held]))).tolist())
 
     def by_peer(C: float, threshold: float, held: np.ndarray) -> np.ndarray:
-        model = make_pipeline(StandardScaler(), OneVsRestClassifier(LogisticRegression(C=C)))
+        model = make_pipeline(
+            StandardScaler(), OneVsRestClassifier(LogisticRegression(alpha=1 / C))
+        )
         scores = model.fit(x[~held], y[~held]).predict_proba(x[held])
         return lifted(scores >= threshold, whole.edges)
 

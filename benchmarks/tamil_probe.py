@@ -84,7 +84,11 @@ def main() -> None:
     lines, kinds, groups = zip(*examples, strict=True)
     x, kinds = np.array([reader.spot_tamil.strokes(line) for line in lines]), np.array(kinds)
     mean, spread = x.mean(axis=0), x.std(axis=0) + 1e-6
-    x, y, probe = (x - mean) / spread, kinds == "Tamil", LogisticRegression(C=0.3, max_iter=2000)
+    x, y, probe = (
+        (x - mean) / spread,
+        kinds == "Tamil",
+        LogisticRegression(alpha=1 / 0.3, max_iter=2000),
+    )
     odds = cross_val_predict(
         probe, x, y, groups=groups, cv=GroupKFold(), method="decision_function"
     )

@@ -10,7 +10,7 @@ import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from decimal import Decimal
-from itertools import islice
+from itertools import batched, islice
 from typing import Any
 
 # Control characters could drive the terminal, and the bidi ones reorder the cells around them.
@@ -38,8 +38,8 @@ def print_json(result: Any) -> None:
 
 def print_json_list(items: Iterable[Any]) -> None:
     """As `print_json` of a list, without ever holding it."""
-    items, before = iter(items), "["
-    while some := list(islice(items, _ROWS_AT_ONCE)):
+    before = "["
+    for some in batched(items, _ROWS_AT_ONCE):
         try:  # Most need no converting, which takes longer than all the rest.
             text = json.dumps(some, allow_nan=False)
         except (TypeError, ValueError):
@@ -96,7 +96,7 @@ def print_table(
     layout = "   ".join(f"{{:{'>' if r else '<'}{w}}}" for r, w in zip(right, widths, strict=True))
     header, *body = (layout.format(*row).rstrip() for row in cells)
     print(header, line, *body, sep="\n")
-    while rows := list(islice(rest, _ROWS_AT_ONCE)):
+    for rows in batched(rest, _ROWS_AT_ONCE):
         print("\n".join(layout.format(*_cells(row)).rstrip() for row in rows))
 
 

@@ -1,12 +1,10 @@
 """Moving between Arrow and NumPy without losing track of null rows."""
 
-from typing import TypeAlias
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-Column: TypeAlias = pa.Array | pa.ChunkedArray
+Column = pa.Array | pa.ChunkedArray
 
 
 def mask(condition: Column) -> np.ndarray:

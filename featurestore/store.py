@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import lance
 from lance.commit import CommitConflictError
@@ -30,7 +30,6 @@ from .snapshot import Snapshot
 
 FORMAT = 1
 UNPACKED = "unpacked"
-T = TypeVar("T")
 
 
 class Store:
@@ -108,7 +107,7 @@ class Store:
         with _explained():
             return lance.dataset(str(self.table), version, storage_options=options)
 
-    def change(self, edit: Callable[[Draft], T]) -> T:
+    def change[T](self, edit: Callable[[Draft], T]) -> T:
         """Commits an edit, making it again on the newer table if another writer gets in first."""
         while True:
             draft = Draft(self.snapshot(reviewed=False), self.table)

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 from decimal import Decimal
 from itertools import chain
 from pathlib import Path
-from typing import Any, BinaryIO, TypeAlias
+from typing import Any, BinaryIO
 
 import pyarrow as pa
 
@@ -22,8 +22,8 @@ from ..featurestore.files import replacing
 _FORMULA = re.compile(r"(?!-\d+(\.\d+)?\Z)\s*[=+\-@\t\r\uff1d\uff0b\uff0d\uff20]")
 _BATCH_ROWS, _ROWS_AT_ONCE = 65_536, 1024
 
-Rows: TypeAlias = pa.Table | pa.RecordBatchReader
-Batches: TypeAlias = Iterable[pa.RecordBatch]
+type Rows = pa.Table | pa.RecordBatchReader
+type Batches = Iterable[pa.RecordBatch]
 
 
 def write_table(rows: Rows, path: str | os.PathLike[str]) -> int:

@@ -53,7 +53,7 @@ def test_logistic_equals_scikit_learn_on_all_rows_and_on_each_fold(classes, C):
     x, y = blobs(classes, width=80)
     z, folds, weight = (x - x.mean(0)) / x.std(0), np.arange(300) // 100, 1 + y % 2
     ours = find_head("logistic")(C=C).fit(x, y, weight, folds)
-    theirs = LogisticRegression(C=C, tol=1e-8, max_iter=1000)
+    theirs = LogisticRegression(alpha=1 / C, tol=1e-8, max_iter=1000)
     assert ours.predict_proba(x) == pytest.approx(
         theirs.fit(z, y, weight).predict_proba(z), abs=0.02
     )

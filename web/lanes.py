@@ -4,14 +4,12 @@ import asyncio
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from typing import Any, TypeVar
+from typing import Any
 
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 
 from .answers import Answer
-
-T = TypeVar("T")
 
 
 class Lane:
@@ -33,7 +31,9 @@ class Lane:
         finally:
             self._taken -= 1
 
-    async def run(self, work: Callable[..., T], *arguments: Any, asker: Request | None = None) -> T:
+    async def run[T](
+        self, work: Callable[..., T], *arguments: Any, asker: Request | None = None
+    ) -> T:
         """With `asker`, the work is dropped if that request has been given up by its turn."""
         async with self._turns:
             if asker and await asker.is_disconnected():

@@ -3,7 +3,7 @@
 import threading
 import time
 from collections.abc import Callable, Hashable
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +17,6 @@ from ..heads import Run
 from ..heads.predicting.known_scores import KnownScores
 from ..queries import Database, Sandbox
 
-T = TypeVar("T")
 _CAPTION_ON_A_CARD = 2_000
 
 
@@ -28,7 +27,7 @@ class Memo:
         self._size, self._lock = size, threading.Lock()
         self._kept: dict[Hashable, Any] = {}
 
-    def get(self, key: Hashable, make: Callable[[], T]) -> T:
+    def get[T](self, key: Hashable, make: Callable[[], T]) -> T:
         value = kept if (kept := self._kept.get(key)) is not None else make()
         with self._lock:
             self._kept.pop(key, None)

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, TypeVar
+from typing import Any
 
 from fastapi import Request
 from fastapi.exceptions import RequestValidationError
@@ -34,9 +34,6 @@ class Asking(BaseModel):
     id: str | None = Field(None, max_length=MAX_NAME, description="A stored meme, instead.")
 
 
-A = TypeVar("A", bound=Asking)
-
-
 @dataclass(frozen=True)
 class Upload:
     name: str
@@ -52,7 +49,7 @@ def documented(fields: type[Asking]) -> dict[str, Any]:
     return {"requestBody": {"required": True, "content": content}}
 
 
-async def read_request(
+async def read_request[A: Asking](
     request: Request, fields: type[A], limits: Limits
 ) -> tuple[A, Upload | None]:
     try:

@@ -25,7 +25,7 @@ def check_address(address: str) -> None:
     if address not in ("local", "auto"):
         _host_and_port(address)
     if not all(map(find_spec, ("ray", "pandas"))):
-        raise HmfsError("--ray needs Ray Data. Run: pip install 'hmfs[ray]'")
+        raise HmfsError("--ray needs Ray Data. With Python 3.14, run: pip install 'hmfs[ray]'")
 
 
 def import_ray() -> ModuleType:

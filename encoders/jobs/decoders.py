@@ -1,7 +1,9 @@
 """Decoding in other processes. Threads share one interpreter lock, and cannot keep a GPU fed."""
 
+import ctypes
 import os
 import signal
+import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import BrokenExecutor
 from contextlib import contextmanager
@@ -15,7 +17,7 @@ from ...featurestore import HmfsError
 Decoded = tuple[list[Any], Any]
 """For each meme an array of bytes, all of one shape, or else its error. Then anything small."""
 
-AVAILABLE = hasattr(os, "memfd_create")
+AVAILABLE = sys.platform == "linux"
 _IDLE_SECONDS = 30
 """After these a process ends, so none outlives a job that was killed."""
 
@@ -36,7 +38,8 @@ class Decoders:
             initializer=_ignore_interrupts,
             env={"OMP_NUM_THREADS": "1"},
         )
-        self._files = [os.memfd_create("hmfs-pixels") for _ in range(threads)]
+        in_memory = ctypes.CDLL(None).memfd_create  # Portable builds of Python have none in `os`.
+        self._files = [in_memory(b"hmfs-pixels", 0) for _ in range(threads)]
         self._free: SimpleQueue[str] = SimpleQueue()
         for file in self._files:
             self._free.put(f"/proc/{os.getpid()}/fd/{file}")

@@ -10,7 +10,7 @@ from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -27,8 +27,6 @@ from ..encoder import BadInput, Encoder, Model
 from ..images import decode
 from . import decoders
 
-T = TypeVar("T")
-R = TypeVar("R")
 _CHARACTERS_A_CAPTION = 150
 """A batch of long captions has fewer of them, so that it takes no longer."""
 _HELD = 4
@@ -186,7 +184,7 @@ def _joined(parts: Sequence[Values]) -> Values:
     return Values(pa.concat_arrays([part.values for part in parts]), errors)
 
 
-def _as_completed(work: Callable[[T], R], items: Iterable[T], threads: int) -> Generator[R]:
+def _as_completed[T, R](work: Callable[[T], R], items: Iterable[T], threads: int) -> Generator[R]:
     """Works on threads, never far ahead of its reader. One slow item holds up no other's result."""
     pool, waiting = ThreadPoolExecutor(threads), iter(items)
     under_way: set[Future[R]] = set()

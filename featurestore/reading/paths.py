@@ -2,9 +2,6 @@
 
 import unicodedata
 from collections import defaultdict
-from typing import Generic, TypeVar
-
-T = TypeVar("T")
 
 IMAGE_SUFFIXES = (
     *(".jpg", ".jpeg", ".jfif", ".png", ".webp", ".gif"),
@@ -48,7 +45,7 @@ def _key(path: str) -> tuple[str, ...]:
     return (*_plain(path).split("/")[:-1][-_DEPTH:], stem(path))
 
 
-class PathIndex(Generic[T]):
+class PathIndex[T]:
     """Finds paths by their ends: `a.jpg` and `img/a` both mean `/data/img/a.jpg`."""
 
     def __init__(self) -> None:

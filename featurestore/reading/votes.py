@@ -2,13 +2,11 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from typing import TypeVar
 
 from ..errors import HmfsError
 from ..scheme import BINARY, Scheme, key
 from .records import Label
 
-T = TypeVar("T")
 _MOST_PARTS = 5  # Of a name that holds the separator.
 
 
@@ -79,7 +77,7 @@ def _require_votes(lists: Mapping[tuple[str, ...], int], where: str) -> None:
         )
 
 
-def majority(votes: Iterable[T]) -> T | None:
+def majority[T](votes: Iterable[T]) -> T | None:
     """The commonest vote, or None for a tie."""
     top = Counter(votes).most_common(2)
     return top[0][0] if len(top) == 1 or (top and top[0][1] > top[1][1]) else None

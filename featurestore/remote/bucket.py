@@ -11,13 +11,10 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from fnmatch import fnmatchcase
 from pathlib import Path
-from typing import IO, Any, NamedTuple, TypeVar
+from typing import IO, Any, NamedTuple
 
 from ..errors import HmfsError
 from .s3 import ATTEMPTS, THREADS, Changed, Unsupported, calling, unreachable
-
-T = TypeVar("T")
-R = TypeVar("R")
 
 GUARDS: "dict[Callable[[], None], BucketPath]" = {}
 """Checks that must pass before anything under a folder is changed: the leases that we hold."""
@@ -35,7 +32,7 @@ def in_bucket(path: object) -> bool:
     return str(path)[:5].lower() == "s3://"
 
 
-def concurrently(work: Callable[[T], R], items: Iterable[T]) -> list[R]:
+def concurrently[T, R](work: Callable[[T], R], items: Iterable[T]) -> list[R]:
     pool = ThreadPoolExecutor(THREADS)
     try:
         return list(pool.map(work, items))

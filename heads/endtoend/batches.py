@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import islice
+from itertools import batched
 from pathlib import Path
 
 import numpy as np
@@ -43,7 +43,7 @@ def window(network: Network) -> int:
 
 
 def unpadded(
-    work: Callable[[Tensors], Tensors], memes: list[Tensors | str], most: int = SHARD
+    work: Callable[[Tensors], Tensors], memes: Sequence[Tensors | str], most: int = SHARD
 ) -> list[Tensors | str]:
     """Works on batches of one. Those of one shape go together, so that none is ever padded."""
     alike, done = defaultdict(dict), list(memes)
@@ -77,14 +77,14 @@ def prepared(
 
     def decoded(waiting: Iterator[Unopened]) -> Iterator[Tensors | str]:
         with ThreadPoolExecutor(min(Hardware().cores, 8)) as pool:
-            while some := list(islice(waiting, SHARD)):
+            for some in batched(waiting, SHARD):
                 fetch_ahead(meme.input.image for meme in some if with_picture)
                 yield from pool.map(arrays, some)
 
     network.eval()
     with machine.narrowed(network):
         ready = decoded(iter(memes))
-        while some := list(islice(ready, window(network))):
+        for some in batched(ready, window(network)):
             yield from unpadded(frozen, some)
 
 
@@ -139,7 +139,7 @@ class Cache:
     def extend(self, memes: Iterator[Tensors | str]) -> Iterator[int]:
         """Yields how many it holds, as that grows."""
         held = len(self)
-        while shard := list(islice(memes, SHARD)):
+        for shard in batched(memes, SHARD):
             arrays, reasons = {}, [meme if isinstance(meme, str) else None for meme in shard]
             for place, meme in enumerate(shard):
                 if not isinstance(meme, str):

@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
-from itertools import islice
+from itertools import batched
 from pathlib import Path
 
 import numpy as np
@@ -80,7 +80,7 @@ class Scorer:
         x, reasons = np.zeros((count, self.feature.recipe["classes"]), np.float32), []
         lists = self.feature.recipe.get("lists", False)
         ready = prepared(self.network, memes, self.reads_picture, self.machine)
-        while some := list(islice(ready, max(SHARD, window(self.network)))):
+        for some in batched(ready, max(SHARD, window(self.network))):
             for _ in self._each_fold():
                 for row, meme in enumerate(self._scored(some), len(reasons)):
                     unread = isinstance(meme, str)
@@ -109,7 +109,7 @@ class Scorer:
             yield
 
     @torch.no_grad()
-    def _scored(self, memes: list[Tensors | str]) -> list[Tensors | str]:
+    def _scored(self, memes: Sequence[Tensors | str]) -> list[Tensors | str]:
         most = SHARD if self.network.by_length else 1
         return unpadded(lambda batch: {"logits": self.network(batch)}, memes, most)
 

@@ -2,7 +2,7 @@
 
 import warnings
 from dataclasses import dataclass
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -36,9 +36,8 @@ class Kernel(Logistic, Compressing):
         points = self._learn_components(z).sample(_CLUSTERED, random)
         count = min(self.centres, max(1, len(points) // 2))
         # Of several starts, the least change to the rows would let another win.
-        clusters = KMeans(
-            count, init="random", n_init=1, max_iter=5, random_state=self.random_state
-        )
+        once: dict[str, Any] = {"init": "random", "n_init": 1, "max_iter": 5}
+        clusters = KMeans(count, random_state=self.random_state, **once)
         with warnings.catch_warnings(action="ignore"):  # Copies can leave some clusters empty.
             # In doubles, so that the order in which threads add up a cluster rounds away.
             self.centres_ = clusters.fit(points.astype(float)).cluster_centers_.astype(np.float32)

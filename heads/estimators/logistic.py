@@ -20,7 +20,7 @@ _PATH = (0.1, 0.4, 1.5, 6, 25, 100, 400, 1600)
 
 @dataclass(eq=False, kw_only=True)
 class Logistic(Head):
-    """L2-penalised logistic regression. `C` is scikit-learn's; None chooses it on the folds."""
+    """L2-penalised logistic regression. `C` is the penalty's inverse; None lets folds choose."""
 
     built_in = "logistic"
 
