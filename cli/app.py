@@ -55,7 +55,12 @@ def _set_up_process() -> None:
     # Searching all the libraries' objects for cycles, as they load and again at the exit, would
     # take a fifth of a short command.
     gc.set_threshold(*gc.get_threshold()[:2], 1000)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_search)
+
+
+def _skip_last_search() -> None:
+    if "triton" not in sys.modules:  # PyTorch's compiler would list what is left as leaks.
+        gc.freeze()
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -1,8 +1,11 @@
 """What every command has in common."""
 
 import json
+import subprocess
+import sys
 
 import pytest
+from fitted import fill
 from kit import draw_memes, put
 
 from hmfs.cli import demo
@@ -34,6 +37,14 @@ def test_a_stray_comma_is_forgiven_but_an_empty_name_is_not_the_default(hmfs, st
     result = hmfs("embed", "--encoder", " distilbert, ", "--exact", "--json")
     assert [feature["name"] for feature in result.json["features"]] == ["distilbert"]
     assert "no encoder named ''" in hmfs("embed", "--encoder", "").err
+
+
+def test_a_command_that_trains_with_pytorch_ends_quietly(store):
+    fill(store)
+    program = ["-c", "from hmfs.cli import main; main()"]
+    command = [sys.executable, *program, "fit", "--head", "mlp", "--set", "epochs=1", "--json"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "leaked" not in done.stderr
 
 
 def test_a_caption_cannot_drive_the_terminal(hmfs, store):
