@@ -9,6 +9,7 @@ from peers import batches, library_model
 
 from hmfs.encoders import Hardware
 from hmfs.encoders.runtimes.cpu import Compiled, openvino
+from hmfs.encoders.runtimes.ranges import multiplies_bytes
 
 _ROWS, _WIDTH, _LAYERS = 1024, 1024, 16
 
@@ -25,15 +26,24 @@ def operations(recipe: Any, memes: list[dict[str, str]]) -> float:
     return counter.get_total_flops() / len(some)
 
 
-def int8_operations_a_second() -> float:
-    """Of bare int8 matrix products with fixed ranges, on every core: the best of several tries."""
+def arithmetic() -> str:
+    """Without VNNI, encoders gain nothing from eight bits."""
+    return "int8" if multiplies_bytes() else "fp32"
+
+
+def operations_a_second() -> float:
+    """Of bare matrix products in that arithmetic, on every core: the best of several tries."""
     ops, random, hardware = openvino.opset13, np.random.default_rng(0), Hardware("cpu")
     x = given = ops.parameter([_ROWS, _WIDTH], np.float32)
     low, high = np.float32(0), np.float32(1)
     for _ in range(_LAYERS):
         levels = ops.constant(random.integers(-63, 64, (_WIDTH, _WIDTH), np.int8))
         weights = ops.multiply(ops.convert(levels, np.float32), np.float32(1e-3))
-        x = ops.matmul(ops.fake_quantize(x, low, high, low, high, 256), weights, False, True)
+        if arithmetic() == "int8":
+            x = ops.fake_quantize(x, low, high, low, high, 256)
+        else:
+            weights = random.standard_normal((_WIDTH, _WIDTH), np.float32) / _WIDTH**0.5
+        x = ops.matmul(x, weights, False, True)
     network = Compiled(openvino.Model([x], [given]), "fp32", hardware)
     inputs, times = [random.random((_ROWS, _WIDTH), np.float32)] * 4 * hardware.cores, []
     with ThreadPoolExecutor(hardware.cores) as pool:

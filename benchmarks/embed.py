@@ -119,12 +119,12 @@ def main() -> None:
         (options.data / "seconds").write_text(str(work(*given)))
         return
 
-    from ceiling import int8_operations_a_second
+    from ceiling import arithmetic, operations_a_second
 
     from hmfs.featurestore import ingest
 
-    ceiling = int8_operations_a_second()
-    print(f"{cpu_name()}; its ceiling is {ceiling / 1e9:,.0f} int8 GOP a second\n")
+    ceiling = operations_a_second()
+    print(f"{cpu_name()}; its ceiling is {ceiling / 1e9:,.0f} {arithmetic()} GOP a second\n")
     print(
         "| Encoder | Side | A second | hmfs is | Cosine | Start-up | Memory |\n" + "|---" * 7 + "|"
     )
