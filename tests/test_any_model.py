@@ -239,11 +239,12 @@ def test_an_unknown_model_is_gated_on_more_memes(store, folder, monkeypatch, cap
     assert "on 200 of your memes" in caplog.text
 
 
-def test_pytorch_runs_what_openvino_cannot_convert(store, folder, unconverted):
+def test_pytorch_runs_what_openvino_cannot_convert(store, folder, unconverted, caplog):
     bert(folder)
     [result] = embed(store, folder, device="cpu").features
     assert (result.precision, result.computed) == ("fp32", 4)
     assert not compiled_file(resolve(str(folder), store.snapshot())).exists()
+    assert "so PyTorch runs it" in caplog.text
 
 
 def test_padding_on_a_gpu_leaves_every_pooling_as_it_is(store, folder, unconverted):

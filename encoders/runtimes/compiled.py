@@ -65,6 +65,8 @@ def compiled_folder(recipe: Recipe, runtime: str) -> Path:
         else:
             log.info("Compiling %r for this CPU. This happens once.", recipe.name)
             convert_apart(plain, unfinished)
+            if not (unfinished / "fp32.xml").exists():
+                log.warning("OpenVINO cannot convert %r, so PyTorch runs it, slowly.", recipe.name)
         try:
             unfinished.rename(folder)
         except OSError:
@@ -78,7 +80,8 @@ def _folder(recipe: Recipe, runtime: str) -> Path:
 
 
 def _openvino() -> str:
-    return f"openvino-{version('openvino')}"
+    """What one release of PyTorch cannot convert, another may."""
+    return f"openvino-{version('openvino')}-torch-{version('torch')}"
 
 
 def convert_apart(recipe: Recipe, folder: Path) -> None:
