@@ -83,7 +83,7 @@ def test_no_room_for_one_meme_is_a_message_and_other_errors_are_not_retried():
 
 @pytest.mark.parametrize("recipe", [VIT, RESNET50, CLIP], ids=lambda recipe: recipe.name)
 def test_the_quick_scaling_is_pillows_but_for_rounding(recipe):
-    for picture in PICTURES:
+    for picture in (*PICTURES, PICTURES[0].resize((2100, 2100))):
         quick = replace(recipe, precision="fp16").pixels(picture)
         apart = np.abs(quick.astype(int) - recipe.pixels(picture))
         assert apart.max() <= 2

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 import torch
 from PIL import Image
 
@@ -106,7 +107,10 @@ def _pinned(array: np.ndarray) -> torch.Tensor:
 def resized(picture: Image.Image, width: int, height: int, resample: str) -> Image.Image:
     """Pillow's `bilinear` or `bicubic` but for rounding, in AVX2 and about three times as fast."""
     # Pillow and the kernel both keep four bytes a pixel, so neither has to repack them.
-    padded = torch.frombuffer(bytearray(picture.tobytes("raw", "RGBX")), dtype=torch.uint8)
+    try:
+        padded = torch.from_dlpack(pa.array(picture).values)
+    except ValueError:  # Pillow keeps a large picture in several blocks, so it must be copied.
+        padded = torch.frombuffer(bytearray(picture.tobytes("raw", "RGBX")), dtype=torch.uint8)
     pixels = padded.view(1, picture.height, picture.width, 4).permute(0, 3, 1, 2)
     scaled = torch.nn.functional.interpolate(pixels, (height, width), mode=resample, antialias=True)
     rows = scaled.permute(0, 2, 3, 1).contiguous().numpy()
