@@ -37,9 +37,9 @@ def operations_a_second() -> float:
     x = given = ops.parameter([_ROWS, _WIDTH], np.float32)
     low, high = np.float32(0), np.float32(1)
     for _ in range(_LAYERS):
-        levels = ops.constant(random.integers(-63, 64, (_WIDTH, _WIDTH), np.int8))
-        weights = ops.multiply(ops.convert(levels, np.float32), np.float32(1e-3))
         if arithmetic() == "int8":
+            levels = ops.constant(random.integers(-63, 64, (_WIDTH, _WIDTH), np.int8))
+            weights = ops.multiply(ops.convert(levels, np.float32), np.float32(1e-3))
             x = ops.fake_quantize(x, low, high, low, high, 256)
         else:
             weights = random.standard_normal((_WIDTH, _WIDTH), np.float32) / _WIDTH**0.5

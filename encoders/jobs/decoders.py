@@ -18,6 +18,7 @@ Decoded = tuple[list[Any], Any]
 """For each meme an array of bytes, all of one shape, or else its error. Then anything small."""
 
 AVAILABLE = sys.platform == "linux"
+_CLOSE_ON_EXEC = 1
 _IDLE_SECONDS = 30
 """After these a process ends, so none outlives a job that was killed."""
 
@@ -39,7 +40,7 @@ class Decoders:
             env={"OMP_NUM_THREADS": "1"},
         )
         in_memory = ctypes.CDLL(None).memfd_create  # Portable builds of Python have none in `os`.
-        self._files = [in_memory(b"hmfs-pixels", 0) for _ in range(threads)]
+        self._files = [in_memory(b"hmfs-pixels", _CLOSE_ON_EXEC) for _ in range(threads)]
         self._free: SimpleQueue[str] = SimpleQueue()
         for file in self._files:
             self._free.put(f"/proc/{os.getpid()}/fd/{file}")

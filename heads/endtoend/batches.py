@@ -75,16 +75,15 @@ def prepared(
         with torch.no_grad(), mixed_precision(machine.device, machine.half):
             return network.frozen(batch)
 
-    def decoded(waiting: Iterator[Unopened]) -> Iterator[Tensors | str]:
+    def decoded() -> Iterator[Tensors | str]:
         with ThreadPoolExecutor(min(Hardware().cores, 8)) as pool:
-            for some in batched(waiting, SHARD):
+            for some in batched(memes, SHARD):
                 fetch_ahead(meme.input.image for meme in some if with_picture)
                 yield from pool.map(arrays, some)
 
     network.eval()
     with machine.narrowed(network):
-        ready = decoded(iter(memes))
-        for some in batched(ready, window(network)):
+        for some in batched(decoded(), window(network)):
             yield from unpadded(frozen, some)
 
 
